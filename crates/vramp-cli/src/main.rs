@@ -1,0 +1,3 @@
+//! The `vramp` command.
+
+fn main() {}

@@ -1,0 +1,107 @@
+//! One small trait over a GPU's driver, and its back ends. They translate; they hold no policy.
+
+mod error;
+pub mod hash;
+
+pub use error::{Error, Result};
+
+/// An address that a device's kernels and copies can use.
+pub type Addr = u64;
+
+/// Where a frame's memory is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    /// On the device.
+    Vram,
+    /// In pinned host memory, which the device reaches over its link.
+    Host,
+}
+
+/// A block of physical memory, which has no address until it is mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame(pub u64);
+
+/// A queue of work that runs in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stream {
+    /// The back end's handle.
+    pub handle: usize,
+    /// The context that the stream belongs to, where the back end has contexts.
+    pub context: usize,
+}
+
+/// A point in a stream that the host can ask about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event(pub usize);
+
+/// What does not change about a device.
+#[derive(Clone, Debug)]
+pub struct Info {
+    /// `"cuda"` or `"cpu"`.
+    pub backend: &'static str,
+    /// The product's name.
+    pub name: String,
+    /// All of its memory, in bytes.
+    pub total_memory: u64,
+    /// Frames and mappings are multiples of this many bytes, a power of two.
+    pub granularity: u64,
+}
+
+/// A kernel in the form that each back end runs. Every parameter is one 64-bit word.
+pub struct Kernel {
+    /// The entry point's name in `ptx`.
+    pub name: &'static str,
+    /// The GPU form. It must give the same result on a grid of any size.
+    pub ptx: &'static str,
+    /// The CPU form, which does the whole grid's work.
+    pub cpu: unsafe fn(args: &[u64]),
+}
+
+/// A device with virtual memory and streams. Any thread may call any method.
+///
+/// A handle is valid from the call that made it until the call that destroys it. The `unsafe`
+/// methods require valid handles, on top of what each one states.
+#[allow(clippy::missing_safety_doc)]
+pub trait Device: Send + Sync {
+    /// Describes the device.
+    fn info(&self) -> &Info;
+    /// The bytes of VRAM that no process holds.
+    fn free_memory(&self) -> Result<u64>;
+
+    /// Reserves `len` addresses that start at a multiple of `align`. Touching them faults.
+    fn reserve(&self, len: u64, align: u64) -> Result<Addr>;
+    /// Returns a whole reservation, in which nothing is mapped.
+    unsafe fn unreserve(&self, start: Addr, len: u64) -> Result<()>;
+    /// Takes `len` bytes of physical memory, with undefined contents.
+    fn create_frame(&self, tier: Tier, len: u64) -> Result<Frame>;
+    /// Returns a frame that is mapped nowhere.
+    unsafe fn destroy_frame(&self, frame: Frame) -> Result<()>;
+    /// Maps whole frames of `frame_len` bytes side by side from `start`, all or none. The range
+    /// must be reserved and unmapped. A frame may be mapped at several addresses.
+    unsafe fn map(&self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()>;
+    /// Unmaps whole, adjacent mappings at once, without waiting for any stream.
+    unsafe fn unmap(&self, start: Addr, len: u64) -> Result<()>;
+
+    /// Makes a stream that is ordered against no other.
+    fn create_stream(&self) -> Result<Stream>;
+    /// Destroys a stream. Its queued work still runs.
+    unsafe fn destroy_stream(&self, stream: Stream) -> Result<()>;
+    /// Makes an event that can be recorded on `stream`, and on others of its context.
+    unsafe fn create_event(&self, stream: Stream) -> Result<Event>;
+    /// Destroys an event, complete or not.
+    unsafe fn destroy_event(&self, event: Event) -> Result<()>;
+    /// Makes `event` stand for all the work queued on `stream` so far.
+    unsafe fn record(&self, event: Event, stream: Stream) -> Result<()>;
+    /// Whether the work that `event` stands for has finished. It never blocks.
+    unsafe fn is_complete(&self, event: Event) -> Result<bool>;
+
+    /// Queues a copy between two disjoint ranges, which must stay mapped until it has run.
+    unsafe fn copy(&self, to: Addr, from: Addr, len: u64, stream: Stream) -> Result<()>;
+    /// Writes `bytes` to mapped memory after the stream's queued work, and waits until it is done.
+    unsafe fn upload(&self, to: Addr, bytes: &[u8], stream: Stream) -> Result<()>;
+    /// Reads mapped memory into `bytes` after the stream's queued work, and waits until it is done.
+    unsafe fn download(&self, bytes: &mut [u8], from: Addr, stream: Stream) -> Result<()>;
+    /// Queues a kernel on a grid that suits `items` independent pieces of work. The arguments must
+    /// be what the kernel expects.
+    unsafe fn launch(&self, kernel: &'static Kernel, items: u64, args: &[u64], stream: Stream) -> Result<()>;
+}

@@ -1,0 +1,1 @@
+//! A test-only `libcuda` over the CPU back end.

@@ -1,0 +1,1 @@
+//! The vramp runtime: one memory budget for a process, pooled and paged.
