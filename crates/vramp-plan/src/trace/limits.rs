@@ -1,0 +1,21 @@
+//! The bounds past which [`read`](super::read) refuses a file. They keep its time and memory
+//! finite whatever the file holds.
+
+/// The most bytes that a file may hold once unpacked.
+pub const MAX_UNPACKED_BYTES: u64 = 2 << 30;
+
+/// The deepest that a pickle's lists, tuples and dictionaries may nest. A snapshot needs 7 levels.
+pub const MAX_NESTING: u8 = 64;
+
+/// The most distinct objects in a pickle. An event takes about five; shared ones count once.
+pub const MAX_OBJECTS: usize = 50_000_000;
+
+/// The most values that a pickle may leave waiting for their container. Python fills lists in
+/// batches of 1000, but another writer may fill one with all its events at once.
+pub const MAX_PENDING_VALUES: usize = 1 << 24;
+
+/// The longest row of an RMM log, and how far into the file its header may lie.
+pub const MAX_ROW_BYTES: usize = 64 << 10;
+
+/// The most bytes that a trace may have live at once, so that sums of its sizes fit in 64 bits.
+pub const MAX_LIVE_BYTES: u64 = 1 << 60;

@@ -1,0 +1,391 @@
+//! Parses a Python pickle as plain data. Objects lie in one flat arena and name each other by
+//! index, so a shared object is stored once, and nothing recurses or runs.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use super::ReadError;
+use super::limits::{MAX_NESTING, MAX_OBJECTS, MAX_PENDING_VALUES};
+
+/// An object's place in its [`Pickle`].
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Id(u32);
+
+/// How much of a string is kept: more than any key or action of a snapshot.
+const TEXT_BYTES: usize = 30;
+
+/// One Python object, in as much detail as a snapshot's reader needs.
+#[derive(Debug)]
+pub(super) enum Object {
+    /// An integer that fits in 64 bits.
+    Integer { bits: u64, negative: bool },
+    /// The start of a string.
+    Text { length: u8, bytes: [u8; TEXT_BYTES] },
+    /// A list, tuple or set.
+    List { items: Vec<Id>, depth: u8 },
+    /// A dictionary, as keys and values in turn.
+    Dict { items: Vec<Id>, depth: u8 },
+    /// `None`, a boolean, a float, binary data or a huge integer.
+    Other,
+}
+
+/// The objects of one pickle.
+pub(super) struct Pickle {
+    objects: Vec<Object>,
+    pub(super) root: Id,
+    /// The lengths of all containers, added up.
+    pub(super) items: u64,
+}
+
+impl Pickle {
+    /// Parses all of `input`, which must hold exactly one pickle.
+    pub(super) fn parse(input: impl Read) -> Result<Pickle, ReadError> {
+        let mut parser = Parser {
+            input: BufReader::with_capacity(1 << 16, input),
+            offset: 0,
+            opcode_offset: 0,
+            objects: Vec::new(),
+            items: 0,
+            stack: Vec::new(),
+            marks: Vec::new(),
+            memo: Vec::new(),
+        };
+        let root = parser.run()?;
+        Ok(Pickle { objects: parser.objects, root, items: parser.items })
+    }
+
+    pub(super) fn get(&self, id: Id) -> &Object {
+        &self.objects[id.0 as usize]
+    }
+
+    pub(super) fn text(&self, id: Id) -> Option<&[u8]> {
+        match self.get(id) {
+            Object::Text { length, bytes } => Some(&bytes[..usize::from(*length)]),
+            _ => None,
+        }
+    }
+}
+
+/// The opcodes that carry data, named as in Python's `pickletools`.
+mod op {
+    pub const MARK: u8 = b'(';
+    pub const EMPTY_TUPLE: u8 = b')';
+    pub const STOP: u8 = b'.';
+    pub const BINBYTES: u8 = b'B';
+    pub const SHORT_BINBYTES: u8 = b'C';
+    pub const BINFLOAT: u8 = b'G';
+    pub const BININT: u8 = b'J';
+    pub const BININT1: u8 = b'K';
+    pub const BININT2: u8 = b'M';
+    pub const NONE: u8 = b'N';
+    pub const BINSTRING: u8 = b'T';
+    pub const SHORT_BINSTRING: u8 = b'U';
+    pub const BINUNICODE: u8 = b'X';
+    pub const EMPTY_LIST: u8 = b']';
+    pub const APPEND: u8 = b'a';
+    pub const APPENDS: u8 = b'e';
+    pub const BINGET: u8 = b'h';
+    pub const LONG_BINGET: u8 = b'j';
+    pub const BINPUT: u8 = b'q';
+    pub const LONG_BINPUT: u8 = b'r';
+    pub const SETITEM: u8 = b's';
+    pub const TUPLE: u8 = b't';
+    pub const SETITEMS: u8 = b'u';
+    pub const EMPTY_DICT: u8 = b'}';
+    pub const PROTO: u8 = 0x80;
+    pub const TUPLE1: u8 = 0x85;
+    pub const TUPLE3: u8 = 0x87;
+    pub const NEWTRUE: u8 = 0x88;
+    pub const NEWFALSE: u8 = 0x89;
+    pub const LONG1: u8 = 0x8a;
+    pub const LONG4: u8 = 0x8b;
+    pub const SHORT_BINUNICODE: u8 = 0x8c;
+    pub const BINUNICODE8: u8 = 0x8d;
+    pub const BINBYTES8: u8 = 0x8e;
+    pub const EMPTY_SET: u8 = 0x8f;
+    pub const ADDITEMS: u8 = 0x90;
+    pub const FROZENSET: u8 = 0x91;
+    pub const MEMOIZE: u8 = 0x94;
+    pub const FRAME: u8 = 0x95;
+    pub const BYTEARRAY8: u8 = 0x96;
+}
+
+/// Why an opcode that carries no data is refused.
+fn refusal(opcode: u8) -> String {
+    let name = match opcode {
+        b'P' => "PERSID",
+        b'Q' => "BINPERSID",
+        b'R' => "REDUCE",
+        b'b' => "BUILD",
+        b'c' => "GLOBAL",
+        b'i' => "INST",
+        b'o' => "OBJ",
+        0x81 => "NEWOBJ",
+        0x82 => "EXT1",
+        0x83 => "EXT2",
+        0x84 => "EXT4",
+        0x92 => "NEWOBJ_EX",
+        0x93 => "STACK_GLOBAL",
+        _ => {
+            return format!(
+                "opcode {opcode:#04x} has no place in a snapshot; the file is damaged or not one"
+            );
+        }
+    };
+    format!(
+        "opcode {name} would import or run Python code, which a snapshot never needs; \
+         write the file with torch.cuda.memory._dump_snapshot"
+    )
+}
+
+struct Parser<R> {
+    input: BufReader<R>,
+    offset: u64,
+    opcode_offset: u64,
+    objects: Vec<Object>,
+    items: u64,
+    stack: Vec<Id>,
+    /// The stack's height at each open MARK.
+    marks: Vec<usize>,
+    memo: Vec<Id>,
+}
+
+impl<R: Read> Parser<R> {
+    fn run(&mut self) -> Result<Id, ReadError> {
+        loop {
+            self.opcode_offset = self.offset;
+            match self.number::<1>()? as u8 {
+                op::STOP => return self.stop(),
+                opcode => self.step(opcode)?,
+            }
+        }
+    }
+
+    fn step(&mut self, opcode: u8) -> Result<(), ReadError> {
+        match opcode {
+            op::PROTO => match self.number::<1>()? {
+                2..=5 => Ok(()),
+                other => Err(self.error(format!("protocol {other} is not read; save with protocol 2 to 5"))),
+            },
+            op::FRAME => self.number::<8>().map(drop),
+            op::MARK => self.mark(),
+
+            op::NONE | op::NEWTRUE | op::NEWFALSE => self.create(Object::Other),
+            op::BINFLOAT => self.opaque(8),
+            op::BININT1 => self.number::<1>().and_then(|value| self.integer(value.into())),
+            op::BININT2 => self.number::<2>().and_then(|value| self.integer(value.into())),
+            op::BININT => self.number::<4>().and_then(|value| self.integer((value as i32).into())),
+            op::LONG1 => self.number::<1>().and_then(|length| self.long(length)),
+            op::LONG4 => self.number::<4>().and_then(|length| self.long(length)),
+            op::SHORT_BINUNICODE | op::SHORT_BINSTRING => self.number::<1>().and_then(|n| self.text(n)),
+            op::BINUNICODE | op::BINSTRING => self.number::<4>().and_then(|length| self.text(length)),
+            op::BINUNICODE8 => self.number::<8>().and_then(|length| self.text(length)),
+            op::SHORT_BINBYTES => self.number::<1>().and_then(|length| self.opaque(length)),
+            op::BINBYTES => self.number::<4>().and_then(|length| self.opaque(length)),
+            op::BINBYTES8 | op::BYTEARRAY8 => self.number::<8>().and_then(|length| self.opaque(length)),
+
+            op::EMPTY_DICT => self.create(Object::Dict { items: Vec::new(), depth: 1 }),
+            op::EMPTY_LIST | op::EMPTY_TUPLE | op::EMPTY_SET => self.tuple(self.stack.len()),
+            op::TUPLE1..=op::TUPLE3 => {
+                self.last(usize::from(opcode - op::TUPLE1) + 1).and_then(|start| self.tuple(start))
+            }
+            op::TUPLE | op::FROZENSET => self.marked().and_then(|start| self.tuple(start)),
+            op::APPEND => self.last(1).and_then(|start| self.extend(start, false)),
+            op::APPENDS | op::ADDITEMS => self.marked().and_then(|start| self.extend(start, false)),
+            op::SETITEM => self.last(2).and_then(|start| self.extend(start, true)),
+            op::SETITEMS => self.marked().and_then(|start| self.extend(start, true)),
+
+            op::MEMOIZE => self.remember(self.memo.len() as u64),
+            op::BINPUT => self.number::<1>().and_then(|slot| self.remember(slot)),
+            op::LONG_BINPUT => self.number::<4>().and_then(|slot| self.remember(slot)),
+            op::BINGET => self.number::<1>().and_then(|slot| self.recall(slot)),
+            op::LONG_BINGET => self.number::<4>().and_then(|slot| self.recall(slot)),
+
+            _ => Err(self.error(refusal(opcode))),
+        }
+    }
+
+    /// Checks that the input ends here, which also makes gzip verify its checksum.
+    fn stop(&mut self) -> Result<Id, ReadError> {
+        if self.input.read(&mut [0])? > 0 {
+            return Err(self.error("more data follows the pickle's end; keep one snapshot in a file"));
+        }
+        match (&self.stack[..], &self.marks[..]) {
+            (&[root], []) => Ok(root),
+            _ => Err(self.damaged("it does not end with exactly one finished object")),
+        }
+    }
+
+    fn error(&self, cause: impl Into<String>) -> ReadError {
+        ReadError::Pickle { offset: self.opcode_offset, cause: cause.into() }
+    }
+
+    fn damaged(&self, sign: &str) -> ReadError {
+        self.error(format!("the file is damaged: {sign}"))
+    }
+
+    fn too_deep(&self) -> ReadError {
+        self.error(format!("objects nest deeper than the limit of {MAX_NESTING}; this is not a snapshot"))
+    }
+
+    fn too_many(&self) -> ReadError {
+        self.error(format!("there are more objects than the limit of {MAX_OBJECTS}; record fewer steps"))
+    }
+
+    fn cut_short(&self) -> ReadError {
+        self.error("the file is cut short; copy or record it again")
+    }
+
+    fn fill(&mut self, buffer: &mut [u8]) -> Result<(), ReadError> {
+        self.offset += buffer.len() as u64;
+        self.input.read_exact(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => self.cut_short(),
+            _ => error.into(),
+        })
+    }
+
+    fn skip(&mut self, mut count: u64) -> Result<(), ReadError> {
+        while count > 0 {
+            let step = count.min(self.input.fill_buf()?.len() as u64);
+            if step == 0 {
+                return Err(self.cut_short());
+            }
+            self.input.consume(step as usize);
+            self.offset += step;
+            count -= step;
+        }
+        Ok(())
+    }
+
+    /// Reads an unsigned, little-endian number of `N` bytes.
+    fn number<const N: usize>(&mut self) -> Result<u64, ReadError> {
+        let mut bytes = [0; 8];
+        self.fill(&mut bytes[..N])?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    fn long(&mut self, length: u64) -> Result<(), ReadError> {
+        let mut bytes = [0; 16];
+        let Some(digits) = bytes.get_mut(..length as usize) else { return self.opaque(length) };
+        self.fill(digits)?;
+        if digits.last().is_some_and(|&top| top >= 0x80) {
+            bytes[length as usize..].fill(0xff);
+        }
+        self.integer(i128::from_le_bytes(bytes))
+    }
+
+    fn integer(&mut self, value: i128) -> Result<(), ReadError> {
+        let fits = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
+        self.create(if fits {
+            Object::Integer { bits: value as u64, negative: value < 0 }
+        } else {
+            Object::Other
+        })
+    }
+
+    fn text(&mut self, length: u64) -> Result<(), ReadError> {
+        let kept = length.min(TEXT_BYTES as u64);
+        let mut bytes = [0; TEXT_BYTES];
+        self.fill(&mut bytes[..kept as usize])?;
+        self.skip(length - kept)?;
+        self.create(Object::Text { length: kept as u8, bytes })
+    }
+
+    fn opaque(&mut self, length: u64) -> Result<(), ReadError> {
+        self.skip(length)?;
+        self.create(Object::Other)
+    }
+
+    fn create(&mut self, object: Object) -> Result<(), ReadError> {
+        if self.objects.len() == MAX_OBJECTS {
+            return Err(self.too_many());
+        }
+        let id = Id(self.objects.len() as u32);
+        self.objects.push(object);
+        self.push(id)
+    }
+
+    fn push(&mut self, id: Id) -> Result<(), ReadError> {
+        if self.stack.len() == MAX_PENDING_VALUES {
+            return Err(self.error(format!(
+                "more values than the limit of {MAX_PENDING_VALUES} await a container; this is not a snapshot"
+            )));
+        }
+        self.stack.push(id);
+        Ok(())
+    }
+
+    fn mark(&mut self) -> Result<(), ReadError> {
+        if self.marks.len() == usize::from(MAX_NESTING) {
+            return Err(self.too_deep());
+        }
+        self.marks.push(self.stack.len());
+        Ok(())
+    }
+
+    /// Closes the newest MARK, and gives where its values start on the stack.
+    fn marked(&mut self) -> Result<usize, ReadError> {
+        self.marks.pop().ok_or_else(|| self.damaged("a group is closed that was never opened"))
+    }
+
+    /// Where the newest `count` values start on the stack. They may not reach below a MARK.
+    fn last(&self, count: usize) -> Result<usize, ReadError> {
+        let floor = self.marks.last().copied().unwrap_or(0);
+        let start = self.stack.len().checked_sub(count).filter(|&start| start >= floor);
+        start.ok_or_else(|| self.damaged("an opcode lacks its operands"))
+    }
+
+    /// The depth of a container that holds the stack's values from `start` on.
+    fn depth_around(&self, start: usize) -> Result<u8, ReadError> {
+        let depths = self.stack[start..].iter().map(|id| match self.objects[id.0 as usize] {
+            Object::List { depth, .. } | Object::Dict { depth, .. } => depth,
+            _ => 0,
+        });
+        let depth = depths.max().unwrap_or(0) + 1;
+        if depth > MAX_NESTING { Err(self.too_deep()) } else { Ok(depth) }
+    }
+
+    /// Replaces the stack's values from `start` on with a sequence of them.
+    fn tuple(&mut self, start: usize) -> Result<(), ReadError> {
+        let depth = self.depth_around(start)?;
+        let items: Vec<Id> = self.stack.drain(start..).collect();
+        self.items += items.len() as u64;
+        self.create(Object::List { items, depth })
+    }
+
+    /// Moves the stack's values from `start` on into the container just below them.
+    fn extend(&mut self, start: usize, pairs: bool) -> Result<(), ReadError> {
+        let count = self.stack.len() - start;
+        let around = self.depth_around(start)?;
+        let target = self.stack[self.last(count + 1)?];
+        let (items, depth) = match &mut self.objects[target.0 as usize] {
+            Object::List { items, depth } if !pairs => (items, depth),
+            Object::Dict { items, depth } if pairs && count.is_multiple_of(2) => (items, depth),
+            _ => return Err(self.damaged("values are added to an object that cannot hold them")),
+        };
+        items.extend(self.stack.drain(start..));
+        *depth = around.max(*depth);
+        self.items += count as u64;
+        Ok(())
+    }
+
+    /// Python numbers its memo slots in order: from 0, or in version 2 from 1.
+    fn remember(&mut self, slot: u64) -> Result<(), ReadError> {
+        let (id, slot) = (self.stack[self.last(1)?], slot as usize);
+        if slot >= MAX_OBJECTS {
+            return Err(self.too_many());
+        }
+        if slot > self.memo.len().max(1) {
+            return Err(self.damaged("a shared object is numbered out of order"));
+        }
+        self.memo.resize(self.memo.len().max(slot + 1), id);
+        self.memo[slot] = id;
+        Ok(())
+    }
+
+    fn recall(&mut self, slot: u64) -> Result<(), ReadError> {
+        match self.memo.get(slot as usize) {
+            Some(&id) => self.push(id),
+            None => Err(self.damaged("a shared object is used before it is defined")),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Undoes what spreadsheets and Windows do to a CSV file: other encodings, other line ends and
+//! formatted numbers.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use super::ReadError;
+use super::limits::MAX_ROW_BYTES;
+use super::source::Peeked;
+
+/// The lines of a text file, as UTF-8 with their ends removed.
+pub(super) struct Lines<'a> {
+    input: BufReader<Box<dyn Read + 'a>>,
+    after_return: bool,
+    /// The number of the line last read.
+    pub(super) number: u64,
+    /// Whether that line had an end, as opposed to running into the end of the file.
+    pub(super) ended: bool,
+}
+
+impl<'a> Lines<'a> {
+    pub(super) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
+        let mut input = Peeked::new(input, 4)?;
+        let (mark_bytes, unit): (usize, Option<UnitDecoder>) = match input.head() {
+            [0xef, 0xbb, 0xbf, ..] => (3, None),
+            [0xff, 0xfe, ..] => (2, Some(u16::from_le_bytes)),
+            [0xfe, 0xff, ..] => (2, Some(u16::from_be_bytes)),
+            [1..=255, 0, 1..=255, 0] => (0, Some(u16::from_le_bytes)),
+            [0, 1..=255, 0, 1..=255] => (0, Some(u16::from_be_bytes)),
+            _ => (0, None),
+        };
+        input.read_exact(&mut [0; 3][..mark_bytes])?;
+        let input: Box<dyn Read> = match unit {
+            Some(unit) => Box::new(Utf16 { input: BufReader::new(input), unit }),
+            None => Box::new(input),
+        };
+        Ok(Lines { input: BufReader::new(input), after_return: false, number: 0, ended: true })
+    }
+
+    /// Appends the next line to `row`, which may not outgrow [`MAX_ROW_BYTES`]. False at the end.
+    pub(super) fn append_to(&mut self, row: &mut Vec<u8>) -> Result<bool, ReadError> {
+        if self.after_return && self.input.fill_buf()?.first() == Some(&b'\n') {
+            self.input.consume(1);
+        }
+        self.after_return = false;
+        if self.input.fill_buf()?.is_empty() {
+            return Ok(false);
+        }
+        self.number += 1;
+        loop {
+            let buffer = self.input.fill_buf()?;
+            let end = buffer.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+            let length = end.unwrap_or(buffer.len());
+            row.extend_from_slice(&buffer[..length]);
+            if row.len() > MAX_ROW_BYTES {
+                let cause = format!(
+                    "the row is longer than the limit of {MAX_ROW_BYTES} bytes; is a quote left open?"
+                );
+                return Err(ReadError::Row { line: self.number, cause });
+            }
+            self.ended = end.is_some();
+            self.after_return = buffer.get(length) == Some(&b'\r');
+            self.input.consume(length + usize::from(self.ended));
+            if self.ended || length == 0 {
+                return Ok(true);
+            }
+        }
+    }
+}
+
+type UnitDecoder = fn([u8; 2]) -> u16;
+
+/// Narrows UTF-16 to ASCII, which is all that a log's own columns hold.
+struct Utf16<R> {
+    input: BufReader<R>,
+    unit: UnitDecoder,
+}
+
+impl<R: Read> Read for Utf16<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        for (count, byte) in buffer.iter_mut().enumerate() {
+            let mut pair = [0; 2];
+            if self.input.read(&mut pair[..1])? == 0 {
+                return Ok(count);
+            }
+            let whole = self.input.read(&mut pair[1..])? == 1;
+            *byte = match char::from_u32((self.unit)(pair).into()) {
+                Some(character) if whole && character.is_ascii() => character as u8,
+                Some(character) if whole && character.is_whitespace() => b' ',
+                _ => b'?',
+            };
+        }
+        Ok(buffer.len())
+    }
+}
+
+/// Splits a row into trimmed cells without their quotes. False if a quote is still open.
+pub(super) fn split<'a>(row: &'a str, delimiter: char, cells: &mut Vec<&'a str>) -> bool {
+    cells.clear();
+    let mut rest = row;
+    loop {
+        // A doubled quote stays in the cell: no cell that is interpreted has one.
+        let opened = rest.trim_start_matches(' ').strip_prefix('"');
+        let mut skipped = 0;
+        if let Some(mut inside) = opened {
+            loop {
+                let Some((_, after)) = inside.split_once('"') else { return false };
+                skipped = rest.len() - after.len();
+                let Some(more) = after.strip_prefix('"') else { break };
+                inside = more;
+            }
+        }
+        let end = rest[skipped..].find(delimiter).map(|end| skipped + end);
+        let cell = rest[..end.unwrap_or(rest.len())].trim();
+        cells.push(cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).trim());
+        let Some(end) = end else { return true };
+        rest = &rest[end + delimiter.len_utf8()..];
+    }
+}
+
+/// Reads a whole number, perhaps with grouped digits or zero decimals, or says what is wrong.
+pub(super) fn whole_number(cell: &str, delimiter: char) -> Result<u64, &'static str> {
+    const NOT_WHOLE: &str = "is not a whole number from 0 to 2^64 - 1";
+    if let Ok(value) = cell.parse() {
+        return Ok(value);
+    }
+    if cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok() {
+        return Err("is in scientific notation, which drops digits; use the original log");
+    }
+    let mut digits = cell;
+    if let Some(point) = cell.rfind(['.', ',']) {
+        let (whole, mark, decimals) = (&cell[..point], &cell[point..=point], &cell[point + 1..]);
+        // Where commas part the cells, a comma in a number is not the decimal mark.
+        let groups = whole.contains(mark) || (mark == "," && delimiter == ',' && decimals.len() == 3);
+        if !groups && !decimals.is_empty() && decimals.bytes().all(|digit| digit == b'0') {
+            if decimals.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0" {
+                return Err("may have decimals or grouped digits; save the column as plain digits");
+            }
+            digits = whole;
+        }
+    }
+    let separator = digits.chars().find(|character| !character.is_ascii_digit());
+    let Some(separator) = separator else { return digits.parse().map_err(|_| NOT_WHOLE) };
+    let mut groups = digits.split(separator);
+    let grouped = (separator.is_whitespace() || ".,'’_".contains(separator))
+        && groups.next().is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'))
+        && groups.all(|group| group.len() == 3);
+    if grouped { digits.replace(separator, "").parse().map_err(|_| NOT_WHOLE) } else { Err(NOT_WHOLE) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formatted_numbers_keep_their_value() {
+        for cell in ["8192000", "8,192,000", "8.192.000", "8 192 000", "8\u{a0}192\u{a0}000", "8'192'000"] {
+            assert_eq!(whole_number(cell, ';'), Ok(8_192_000), "{cell}");
+        }
+        for cell in ["37632.0", "37632,00", "37,632", "37.632", "37,632.00", "37.632,0", "37632.000"] {
+            assert_eq!(whole_number(cell, ';'), Ok(37_632), "{cell}");
+        }
+        assert_eq!(whole_number("4,000", ','), Ok(4000));
+    }
+
+    #[test]
+    fn doubtful_numbers_are_refused() {
+        for cell in ["", "-1", "4.000", "4,000", "1.5", "0.125", "1,23E+11", "12,34", "1,234.5", "4 KiB"] {
+            assert!(whole_number(cell, ';').is_err(), "{cell}");
+        }
+    }
+
+    #[test]
+    fn quotes_protect_delimiters() {
+        let mut cells = Vec::new();
+        assert!(split(r#"a, "1,024" ,"say ""hi"", ok",5" disk,"#, ',', &mut cells));
+        assert_eq!(cells, ["a", "1,024", r#"say ""hi"", ok"#, "5\" disk", ""]);
+        assert!(!split(r#"a,"open"#, ',', &mut cells));
+    }
+}
