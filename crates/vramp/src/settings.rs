@@ -1,0 +1,154 @@
+//! The settings that `vramp run` hands to a program in `VRAMP_*` variables.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+use vramp_plan::size::{Size, SizeError};
+
+/// The smallest VRAM budget, in bytes, that the pager can work in.
+pub const MIN_BUDGET: u64 = 16 << 20;
+
+/// What the user asked of the runtime. `None` leaves the choice to vramp.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    /// `VRAMP_VRAM`: the most VRAM to hold on each device.
+    pub vram: Option<Size>,
+    /// `VRAMP_HOST`: the most host memory to pin. At zero, nothing can be paged.
+    pub host: Option<Size>,
+    /// `VRAMP_QUIET`: print errors only.
+    pub quiet: bool,
+    /// `VRAMP_STATS`: where statistics go, as a pattern for [`Settings::stats_path`].
+    pub stats: Option<PathBuf>,
+    /// `VRAMP_MARKER`: a file of the launcher's, to which a process that allocates appends a byte.
+    pub marker: Option<PathBuf>,
+}
+
+/// A variable whose value makes no sense.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SettingsError {
+    /// The variable should hold a size.
+    #[error("{variable}: {cause}")]
+    Size {
+        /// The variable's name.
+        variable: &'static str,
+        /// What is wrong with its value.
+        cause: SizeError,
+    },
+    /// The variable should say on or off.
+    #[error("{variable}: {value:?} is neither on nor off; write 1 or 0")]
+    Switch {
+        /// The variable's name.
+        variable: &'static str,
+        /// Its value.
+        value: String,
+    },
+}
+
+impl Settings {
+    /// Reads this process's variables. An empty one counts as unset.
+    pub fn from_env() -> Result<Settings, SettingsError> {
+        Settings::from_lookup(std::env::var_os)
+    }
+
+    /// Reads the variables of another environment, such as the one that a child is about to get.
+    pub fn from_lookup(lookup: impl Fn(&'static str) -> Option<OsString>) -> Result<Settings, SettingsError> {
+        let get = |variable| lookup(variable).filter(|value| !value.is_empty());
+        let size = |variable| {
+            let parsed = get(variable).map(|value| value.to_string_lossy().parse());
+            parsed.transpose().map_err(|cause| SettingsError::Size { variable, cause })
+        };
+        Ok(Settings {
+            vram: size("VRAMP_VRAM")?,
+            host: size("VRAMP_HOST")?,
+            quiet: switch("VRAMP_QUIET", get("VRAMP_QUIET"))?,
+            stats: get("VRAMP_STATS").map(PathBuf::from),
+            marker: get("VRAMP_MARKER").map(PathBuf::from),
+        })
+    }
+
+    /// The file for the statistics of process `pid`: `%p` becomes that number, and `%%` one `%`.
+    ///
+    /// ```
+    /// let settings = vramp::Settings { stats: Some("rank-%p.json".into()), ..Default::default() };
+    /// assert_eq!(settings.stats_path(42), Some("rank-42.json".into()));
+    /// ```
+    pub fn stats_path(&self, pid: u32) -> Option<PathBuf> {
+        let mut rest = self.stats.as_ref()?.as_os_str().as_bytes();
+        let mut path = Vec::new();
+        loop {
+            rest = match rest {
+                [] => return Some(OsString::from_vec(path).into()),
+                [b'%', b'p', rest @ ..] => {
+                    path.extend(pid.to_string().bytes());
+                    rest
+                }
+                [b'%', byte @ b'%', rest @ ..] | [byte, rest @ ..] => {
+                    path.push(*byte);
+                    rest
+                }
+            }
+        }
+    }
+}
+
+/// Reads the value of an on-or-off variable. Unset or empty is off.
+pub fn switch(variable: &'static str, value: Option<OsString>) -> Result<bool, SettingsError> {
+    let value = value.unwrap_or_default().to_string_lossy().into_owned();
+    match value.trim().to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err(SettingsError::Switch { variable, value }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> Result<Settings, SettingsError> {
+        Settings::from_lookup(|name| variables.iter().find(|v| v.0 == name).map(|v| v.1.into()))
+    }
+
+    #[test]
+    fn each_variable_sets_its_field() {
+        let settings = read(&[
+            ("VRAMP_VRAM", "50%"),
+            ("VRAMP_HOST", "0"),
+            ("VRAMP_QUIET", "True"),
+            ("VRAMP_STATS", "/s.json"),
+            ("VRAMP_MARKER", "/m"),
+        ]);
+        let expected = Settings {
+            vram: Some(Size::Percent(50.0)),
+            host: Some(Size::Bytes(0)),
+            quiet: true,
+            stats: Some("/s.json".into()),
+            marker: Some("/m".into()),
+        };
+        assert_eq!(settings, Ok(expected));
+    }
+
+    #[test]
+    fn empty_means_unset() {
+        assert_eq!(Settings::from_lookup(|_| Some("".into())), Ok(Settings::default()));
+        assert_eq!(read(&[("VRAMP_QUIET", "0")]), Ok(Settings::default()));
+    }
+
+    #[test]
+    fn errors_name_the_variable_and_its_value() {
+        for variable in ["VRAMP_VRAM", "VRAMP_HOST", "VRAMP_QUIET"] {
+            let message = read(&[(variable, "lots")]).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("{variable}: \"lots\"")), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_stats_path_expands_only_its_two_escapes() {
+        let expand =
+            |pattern: &str| Settings { stats: Some(pattern.into()), ..Settings::default() }.stats_path(7);
+        assert_eq!(expand("/%p/%p.json"), Some("/7/7.json".into()));
+        assert_eq!(expand("/5%%p/50%/%%%p%"), Some("/5%p/50%/%7%".into()));
+        assert_eq!(Settings::default().stats_path(7), None);
+    }
+}
