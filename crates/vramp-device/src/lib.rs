@@ -1,5 +1,6 @@
 //! One small trait over a GPU's driver, and its back ends. They translate; they hold no policy.
 
+pub mod cpu;
 mod error;
 pub mod hash;
 
