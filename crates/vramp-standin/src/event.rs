@@ -1,0 +1,113 @@
+//! Events, inside and outside stream captures.
+
+use vramp_device::cpu::Mark;
+
+use crate::abi::{Handle, Out};
+use crate::driver::{self, Driver, lock, new_handle, stale};
+use crate::status::{Result, Status, require};
+
+#[derive(Clone)]
+enum Recorded {
+    Never,
+    At(Mark),
+    /// In the capture with this id.
+    Captured(u64),
+}
+
+pub struct Event {
+    pub device: usize,
+    recorded: Recorded,
+}
+
+impl Driver {
+    fn event(&mut self, handle: Handle) -> Result<&mut Event> {
+        self.events.get_mut(&handle).ok_or_else(|| stale("event", handle))
+    }
+
+    /// The event's device, and the work that the host would wait for.
+    fn observe(&mut self, event: Handle) -> Result<(usize, Option<Mark>)> {
+        let event = self.event(event)?;
+        let (device, recorded) = (event.device, event.recorded.clone());
+        let mark = match recorded {
+            Recorded::Never => None,
+            Recorded::At(mark) => Some(mark),
+            Recorded::Captured(id) => {
+                self.break_captures(Status::CapturedEvent, |capture| capture.id == id)?;
+                return Err(Status::CapturedEvent);
+            }
+        };
+        self.unsafe_call()?;
+        Ok((device, mark))
+    }
+}
+
+fn record(event: Handle, stream: Handle) -> Result {
+    let mut driver = lock()?;
+    let stream = driver.resolve(stream)?;
+    if driver.event(event)?.device != driver.streams[&stream].device {
+        return Err(Status::InvalidHandle);
+    }
+    driver.event(event)?.recorded = match driver.capture_of(stream)? {
+        Some(capture) => Recorded::Captured(capture.id),
+        None => Recorded::At(driver.ordered(stream)?.mark()?),
+    };
+    Ok(())
+}
+
+entry_points! {
+    #[since(2000)]
+    fn cuEventCreate(event: Out<Handle>, flags: u32) {
+        require(flags < 8)?;
+        let mut driver = lock()?;
+        let (device, handle) = (driver.current()?, new_handle());
+        event.set(handle)?;
+        driver.events.insert(handle, Event { device, recorded: Recorded::Never });
+        Ok(())
+    }
+
+    #[since(4000)]
+    fn cuEventDestroy_v2(event: Handle) {
+        lock()?.events.remove(&event).map(drop).ok_or_else(|| stale("event", event))
+    }
+
+    #[since(2000, cuEventRecord_ptsz)]
+    fn cuEventRecord(event: Handle, stream: Handle) {
+        record(event, stream)
+    }
+
+    #[since(11010, cuEventRecordWithFlags_ptsz)]
+    fn cuEventRecordWithFlags(event: Handle, stream: Handle, flags: u32) {
+        if flags == 0 { record(event, stream) } else { Err(Status::NotSupported) }
+    }
+
+    #[since(2000)]
+    fn cuEventQuery(event: Handle) {
+        let mut driver = lock()?;
+        let (device, mark) = driver.observe(event)?;
+        driver.readiness(device, mark.is_none_or(|mark| mark.is_reached()))
+    }
+
+    #[since(2000)]
+    fn cuEventSynchronize(event: Handle) {
+        let mut driver = lock()?;
+        let (device, mark) = driver.observe(event)?;
+        driver::wait(driver, device, mark)
+    }
+
+    #[since(3020, cuStreamWaitEvent_ptsz)]
+    fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32) {
+        if flags != 0 {
+            return Err(Status::NotSupported);
+        }
+        let mut driver = lock()?;
+        let stream = driver.resolve(stream)?;
+        match (driver.event(event)?.recorded.clone(), driver.capture_of(stream)?) {
+            (Recorded::Never, _) => Ok(()),
+            (Recorded::At(mark), None) => driver.ordered(stream)?.wait_mark(mark),
+            (Recorded::At(_), Some(capture)) => Err(capture.invalidate(Status::CaptureIsolation)),
+            (Recorded::Captured(id), None) => driver.join_capture(stream, id),
+            (Recorded::Captured(id), Some(capture)) if capture.id == id => Ok(()),
+            (Recorded::Captured(_), Some(capture)) => Err(capture.invalidate(Status::CaptureMerge)),
+        }
+    }
+}

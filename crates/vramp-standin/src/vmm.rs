@@ -1,0 +1,200 @@
+//! Virtual memory management. A mapping faults until access to it is granted, and a released frame
+//! lives on until its last mapping goes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use vramp_device::cpu::CpuDevice;
+use vramp_device::{Addr, Device, Frame, Tier};
+
+use crate::abi::{Access, Handle, In, Location, MemoryProps, Out};
+use crate::driver::{Driver, lock, new_handle};
+use crate::status::{Result, Status, require};
+
+const GRANULARITY: u64 = 2 << 20;
+const NO_ACCESS: u32 = 0;
+const READ_WRITE: u32 = 3;
+
+/// A frame, shared by its handle and its mappings.
+pub struct Physical {
+    pub id: u64,
+    pub device: usize,
+    pub tier: Tier,
+    pub len: u64,
+    cpu: &'static CpuDevice,
+    frame: Frame,
+}
+
+impl Drop for Physical {
+    fn drop(&mut self) {
+        // SAFETY: each mapping holds a reference until it is unmapped.
+        unsafe { self.cpu.destroy_frame(self.frame) }.expect("the frame is mapped nowhere");
+    }
+}
+
+pub struct Mapping {
+    pub physical: Arc<Physical>,
+    /// Only an accessible mapping exists in the back end.
+    pub accessible: bool,
+}
+
+impl Mapping {
+    fn set_access(&mut self, start: Addr, accessible: bool) -> Result {
+        let Physical { cpu, frame, len, .. } = *self.physical;
+        match (self.accessible, accessible) {
+            // SAFETY: `cuMemMap` checked that the range is reserved and free.
+            (false, true) => unsafe { cpu.map(start, &[frame], len) }?,
+            // SAFETY: the arm above mapped exactly this range.
+            (true, false) => unsafe { cpu.unmap(start, len) }?,
+            _ => {}
+        }
+        self.accessible = accessible;
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Tables {
+    reservations: BTreeMap<Addr, u64>,
+    handles: HashMap<Handle, Arc<Physical>>,
+    mappings: BTreeMap<Addr, Mapping>,
+}
+
+impl Tables {
+    /// The start and length of the reservation that holds `at`.
+    pub fn reservation(&self, at: Addr) -> Option<(Addr, u64)> {
+        let (&start, &len) = self.reservations.range(..=at).next_back()?;
+        (at - start < len).then_some((start, len))
+    }
+
+    /// The mapping that holds `at`, and its start.
+    pub fn mapping(&self, at: Addr) -> Option<(Addr, &Mapping)> {
+        let (&start, mapping) = self.mappings.range(..=at).next_back()?;
+        (at - start < mapping.physical.len).then_some((start, mapping))
+    }
+
+    fn is_vacant(&self, start: Addr, len: u64) -> bool {
+        self.mapping(start).is_none() && self.mappings.range(start..start + len).next().is_none()
+    }
+
+    /// The starts of the whole, adjacent mappings that make up a range.
+    fn run(&self, start: Addr, len: u64) -> Result<Vec<Addr>> {
+        let (mut starts, mut at) = (Vec::new(), start);
+        while at - start < len {
+            starts.push(at);
+            at += self.mappings.get(&at).ok_or(Status::InvalidValue)?.physical.len;
+        }
+        require(len > 0 && at - start == len)?;
+        Ok(starts)
+    }
+
+    /// Sets the access of a run, and gives the starts of its mappings.
+    fn set_access(&mut self, start: Addr, len: u64, accessible: bool) -> Result<Vec<Addr>> {
+        let run = self.run(start, len)?;
+        for (&at, mapping) in self.mappings.range_mut(start..start + len) {
+            mapping.set_access(at, accessible)?;
+        }
+        Ok(run)
+    }
+}
+
+impl Driver {
+    fn placement(&self, props: MemoryProps) -> Result<(usize, Tier)> {
+        match (props.kind, props.location) {
+            (MemoryProps::PINNED, Location { kind: Location::DEVICE, id }) => {
+                Ok((self.device(id)?, Tier::Vram))
+            }
+            (MemoryProps::PINNED, Location { kind: Location::HOST_NUMA, id: 0 }) => Ok((0, Tier::Host)),
+            _ => Err(Status::InvalidValue),
+        }
+    }
+}
+
+entry_points! {
+    #[since(10020)]
+    fn cuMemGetAllocationGranularity(granularity: Out<u64>, props: In<MemoryProps>, option: u32) {
+        lock()?.placement(props.get()?)?;
+        require(option <= 1)?;
+        granularity.set(GRANULARITY)
+    }
+
+    #[since(10020)]
+    fn cuMemAddressReserve(start: Out<Addr>, len: u64, align: u64, _hint: Addr, flags: u64) {
+        let mut driver = lock()?;
+        require(flags == 0 && len.is_multiple_of(GRANULARITY) && (align == 0 || align.is_power_of_two()))?;
+        let reserved = driver.gpus[0].cpu.reserve(len, align.max(GRANULARITY))?;
+        driver.vmm.reservations.insert(reserved, len);
+        start.set(reserved)
+    }
+
+    #[since(10020)]
+    fn cuMemAddressFree(start: Addr, len: u64) {
+        let mut driver = lock()?;
+        require(driver.vmm.reservation(start) == Some((start, len)) && driver.vmm.is_vacant(start, len))?;
+        driver.vmm.reservations.remove(&start);
+        // SAFETY: it is a whole reservation without mappings.
+        Ok(unsafe { driver.gpus[0].cpu.unreserve(start, len) }?)
+    }
+
+    #[since(10020)]
+    fn cuMemCreate(handle: Out<Handle>, len: u64, props: In<MemoryProps>, flags: u64) {
+        let mut driver = lock()?;
+        let (device, tier) = driver.placement(props.get()?)?;
+        require(flags == 0 && len.is_multiple_of(GRANULARITY))?;
+        let (cpu, id) = (driver.gpus[device].cpu, new_handle());
+        let physical = Physical { id: id as u64, device, tier, len, cpu, frame: cpu.create_frame(tier, len)? };
+        handle.set(id)?;
+        driver.vmm.handles.insert(id, Arc::new(physical));
+        Ok(())
+    }
+
+    #[since(10020)]
+    fn cuMemRelease(handle: Handle) {
+        require(lock()?.vmm.handles.remove(&handle).is_some())
+    }
+
+    #[since(10020)]
+    fn cuMemMap(start: Addr, len: u64, offset: u64, handle: Handle, flags: u64) {
+        let vmm = &mut lock()?.vmm;
+        let physical = vmm.handles.get(&handle).ok_or(Status::InvalidValue)?.clone();
+        if offset != 0 || len < physical.len {
+            return Err(Status::NotSupported);
+        }
+        let (base, reserved) = vmm.reservation(start).ok_or(Status::InvalidValue)?;
+        require(flags == 0 && len == physical.len && start.is_multiple_of(GRANULARITY))?;
+        require(start + len <= base + reserved && vmm.is_vacant(start, len))?;
+        vmm.mappings.insert(start, Mapping { physical, accessible: false });
+        Ok(())
+    }
+
+    #[since(10020)]
+    fn cuMemSetAccess(start: Addr, len: u64, access: In<Access>, count: usize) {
+        let mut driver = lock()?;
+        require(count > 0)?;
+        driver.vmm.run(start, len)?;
+        for Access { location, flags } in access.to_vec(count)? {
+            // The host and the device share one address space here, so only the device's access counts.
+            if location.kind == Location::HOST_NUMA {
+                let mut mappings = driver.vmm.mappings.range(start..start + len);
+                require(mappings.all(|(_, mapping)| mapping.physical.tier == Tier::Host))?;
+                continue;
+            }
+            require(location.kind == Location::DEVICE)?;
+            driver.device(location.id)?;
+            if flags != NO_ACCESS && flags != READ_WRITE {
+                return Err(Status::NotSupported);
+            }
+            driver.vmm.set_access(start, len, flags == READ_WRITE)?;
+        }
+        Ok(())
+    }
+
+    #[since(10020)]
+    fn cuMemUnmap(start: Addr, len: u64) {
+        let vmm = &mut lock()?.vmm;
+        for at in vmm.set_access(start, len, false)? {
+            vmm.mappings.remove(&at);
+        }
+        Ok(())
+    }
+}
