@@ -1,3 +1,41 @@
-//! The `vramp` command.
+//! The `vramp` command. Each subcommand is a module with `Args` and `run`.
 
-fn main() {}
+mod message;
+mod run;
+mod sizes;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  vramp run -- python train.py                use the card's free memory, and page the rest
+  vramp run --vram 12GiB -- python train.py   hold at most 12 GiB";
+
+/// Runs GPU programs in less VRAM than they need.
+#[derive(Parser)]
+#[command(name = "vramp", version, after_help = EXAMPLES, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return message::usage(&error),
+    };
+    let outcome = match cli.command {
+        Command::Run(args) => run::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        message::say(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}

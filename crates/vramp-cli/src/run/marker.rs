@@ -1,0 +1,39 @@
+//! The file through which the launcher learns that some descendant allocated GPU memory.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use tempfile::NamedTempFile;
+
+use crate::message::cause;
+
+/// A private file, empty until the library appends to it, and removed on drop.
+pub struct Marker(NamedTempFile);
+
+impl Marker {
+    /// Creates the file in the temporary folder, or else in `fallback`.
+    pub fn create(fallback: &Path) -> Result<Marker> {
+        let create = |folder: &Path| tempfile::Builder::new().prefix("vramp-marker-").tempfile_in(folder);
+        create(&std::env::temp_dir()).or_else(|_| create(fallback)).map(Marker).map_err(|error| {
+            anyhow!("cannot create a temporary file: {}; set TMPDIR to a writable folder", cause(&error))
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.0.as_file().metadata().is_ok_and(|file| file.len() > 0)
+    }
+}
+
+/// Marks the file of an enclosing `vramp run`, whose descendants ours are too.
+pub fn pass_on(enclosing: Option<&Path>) {
+    // If the file is gone, so is the launcher that would have read it.
+    if let Some(Ok(mut file)) = enclosing.map(|path| OpenOptions::new().append(true).open(path)) {
+        let _ = file.write_all(b".");
+    }
+}

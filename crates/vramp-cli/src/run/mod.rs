@@ -1,0 +1,162 @@
+//! `vramp run`: starts a program with the preload library between it and the CUDA driver.
+
+mod allocators;
+mod child;
+mod driver;
+mod environment;
+mod inherited;
+mod marker;
+mod payload;
+mod private_folder;
+mod signals;
+mod stats_file;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use vramp::Settings;
+use vramp_plan::size::Size;
+
+use self::child::{Child, Ending};
+use self::environment::Environment;
+use self::marker::Marker;
+use crate::message::{cause, say};
+use crate::sizes;
+
+const EXAMPLES: &str = "\
+Sizes read like 16G, 16GiB, \"16 gb\", 1.5g or 50%. All units are binary.
+
+Examples:
+  vramp run --vram 12GiB -- python train.py
+  vramp run --vram 50% --host 64G --stats stats.json -- ./solver input.dat
+  mpirun -n 4 vramp run --vram 20% --stats rank-%p.json -- ./solver";
+
+// The statuses that env(1) and shells use, which few programs use for themselves.
+const LAUNCHER_FAILED: u8 = 125;
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// Run a CUDA program in a VRAM budget, paging what does not fit
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, override_usage = "vramp run [OPTIONS] [--] <PROGRAM> [ARGS]...")]
+pub struct Args {
+    /// The most VRAM to hold [default: what the card has free] [env: VRAMP_VRAM]
+    #[arg(long, value_name = "SIZE", value_parser = sizes::budget, allow_hyphen_values = true)]
+    vram: Option<Size>,
+    /// The most host memory to pin [default: most of the available RAM] [env: VRAMP_HOST]
+    #[arg(long, value_name = "SIZE", value_parser = sizes::host, allow_hyphen_values = true)]
+    host: Option<Size>,
+    /// Print errors only: no summary and no notices [env: VRAMP_QUIET]
+    #[arg(long, short)]
+    quiet: bool,
+    /// Write statistics as JSON; %p becomes the process id [env: VRAMP_STATS]
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+    /// Leave PyTorch, JAX, CuPy and TensorFlow on their own allocators [env: VRAMP_KEEP_ALLOCATOR]
+    #[arg(long)]
+    keep_allocator: bool,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// Runs the program, and ends as it did.
+pub fn run(args: Args) -> Result<ExitCode> {
+    Ok(launch(&args).map_or_else(
+        |error| {
+            say(format_args!("{error:#}"));
+            ExitCode::from(LAUNCHER_FAILED)
+        },
+        Ending::imitate,
+    ))
+}
+
+fn launch(args: &Args) -> Result<Ending> {
+    let mut environment: Environment = std::env::vars_os().collect();
+    let settings = settle(args, &mut environment)?;
+    let keep_allocator = environment.get("VRAMP_KEEP_ALLOCATOR").map(OsString::from);
+    let keep_allocator = vramp::settings::switch("VRAMP_KEEP_ALLOCATOR", keep_allocator)?;
+    stats_file::check(&settings)?;
+    let (program, arguments) = args.command.split_first().context("no program to run")?;
+    if let Err(error) = child::find(program.as_ref(), environment.get("PATH")) {
+        return Ok(not_started(program.as_ref(), &error));
+    }
+    driver::find_driver()?;
+
+    let payload = payload::unpack(&environment)?;
+    environment.prepend_path("LD_PRELOAD", &payload.library, b": ");
+    if !keep_allocator {
+        let notices = allocators::make_stream_ordered(&mut environment, &payload.python_path);
+        notices.iter().filter(|_| !settings.quiet).for_each(say);
+    }
+    stats_file::clear(&settings)?;
+    // From here on a signal waits for the child, and cannot leave the marker behind.
+    signals::block_all();
+    let marker = Marker::create(&payload.folder)?;
+    environment.set("VRAMP_MARKER", marker.path());
+
+    let child = match Child::spawn(Command::new(program).args(arguments).env_clear().envs(environment)) {
+        Ok(child) => child,
+        Err(error) => return Ok(not_started(program.as_ref(), &error)),
+    };
+    let pid = child.id();
+    let ending = child.supervise().context("cannot wait for the program")?;
+    if marker.is_marked() {
+        marker::pass_on(settings.marker.as_deref());
+        return Ok(ending);
+    }
+    if !settings.quiet {
+        say("no CUDA allocation was intercepted; if the program did use a GPU, check that it is linked \
+             dynamically and keeps LD_PRELOAD for its children");
+    }
+    match stats_file::write_zeros(&settings, pid) {
+        // The program's own failure says more than the launcher's would.
+        Err(error) if ending != Ending::Exited(0) => say(error),
+        written => written?,
+    }
+    Ok(ending)
+}
+
+/// Lays the flags over their variables, and returns the settings that the program will read.
+fn settle(args: &Args, environment: &mut Environment) -> Result<Settings> {
+    let flags = [
+        ("VRAMP_VRAM", args.vram.map(|size| size.to_string().into())),
+        ("VRAMP_HOST", args.host.map(|size| size.to_string().into())),
+        ("VRAMP_QUIET", args.quiet.then(|| OsString::from("1"))),
+        ("VRAMP_STATS", args.stats.clone().map(OsString::from)),
+        ("VRAMP_KEEP_ALLOCATOR", args.keep_allocator.then(|| OsString::from("1"))),
+    ];
+    if let (None, Some(text)) = (args.vram, environment.text("VRAMP_VRAM")) {
+        sizes::budget(&text).context("VRAMP_VRAM")?;
+    }
+    if let (None, Some(text)) = (args.host, environment.text("VRAMP_HOST")) {
+        sizes::host(&text).context("VRAMP_HOST")?;
+    }
+    for (variable, value) in flags {
+        if let Some(value) = value {
+            environment.set(variable, value);
+        }
+    }
+    if let Some(pattern) = environment.get("VRAMP_STATS") {
+        environment.set("VRAMP_STATS", stats_file::anchor(pattern.as_ref())?);
+    }
+    Ok(Settings::from_lookup(|variable| environment.get(variable).map(OsString::from))?)
+}
+
+fn not_started(program: &Path, error: &io::Error) -> Ending {
+    let is_path = child::is_path(program);
+    let (status, way_out) = match error.kind() {
+        io::ErrorKind::NotFound if is_path && program.exists() => {
+            (NOT_FOUND, "its interpreter is missing, so check its first line".to_owned())
+        }
+        io::ErrorKind::NotFound if is_path => (NOT_FOUND, "check the path".to_owned()),
+        io::ErrorKind::NotFound if program.is_file() => (NOT_FOUND, format!("write ./{}", program.display())),
+        io::ErrorKind::NotFound => (NOT_FOUND, "check its name and PATH".to_owned()),
+        _ => (NOT_EXECUTABLE, "name an executable file, or put its interpreter first".to_owned()),
+    };
+    say(format_args!("cannot run {program:?}: {}; {way_out}", cause(error)));
+    Ending::Exited(status)
+}
