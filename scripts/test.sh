@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Builds and tests everything, without a GPU. It needs Rust and a C compiler; with Python it also
+# fetches the CUDA headers that some tests compare against. Arguments go to `cargo test`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+tools=(ruff==0.17.8 mypy==2.5.0)
+headers=(nvidia-cuda-runtime==13.5.76 nvidia-cuda-runtime-cu12==12.9.79)
+
+# Fills .venv, unless it already holds these versions.
+set_up_python() {
+    local wanted="${tools[*]} ${headers[*]}"
+    [[ -x .venv/bin/python && -f .venv/installed && $(<.venv/installed) == "$wanted" ]] && return
+    python3 -m venv .venv &&
+        .venv/bin/python -m pip install --quiet "${tools[@]}" &&
+        .venv/bin/python -m pip install --quiet --no-deps "${headers[@]}" &&
+        echo "$wanted" >.venv/installed
+}
+
+if set_up_python; then
+    VRAMP_TEST_CUDA_INCLUDE=
+    for header in "$PWD"/.venv/lib/python*/site-packages/nvidia/*/include/cuda.h; do
+        [[ -f $header ]] || { echo "test.sh: .venv has lost the CUDA headers; delete it" >&2; exit 1; }
+        VRAMP_TEST_CUDA_INCLUDE+="${VRAMP_TEST_CUDA_INCLUDE:+:}${header%/*}"
+    done
+    export VRAMP_TEST_CUDA_INCLUDE
+elif [[ -n ${CI:-} ]]; then
+    echo "test.sh: cannot set up .venv, and CI skips no test; see the errors above" >&2
+    exit 1
+else
+    echo "test.sh: cannot set up .venv, so tests that need the CUDA headers are skipped;" \
+        "to run them, install Python 3.10 or later with venv and pip" >&2
+fi
+
+cargo build -p vramp-standin
+cargo test --workspace "$@"
