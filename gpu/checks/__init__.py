@@ -1,0 +1,1 @@
+"""The acceptance checks, a module for each subject."""

@@ -1,0 +1,104 @@
+"""Prints results as they come, keeps them in a JSON file, and ends with a table."""
+
+import json
+import textwrap
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .child import Failure
+
+
+@dataclass
+class Outcome:
+    """How one process ended. `result` and `stats` are complete only if there is no `error`."""
+
+    label: str
+    seconds: float
+    result: dict[str, Any] = field(default_factory=dict)
+    """The JSON that the program printed."""
+    stats: dict[str, Any] = field(default_factory=dict)
+    """The JSON of `vramp run --stats`."""
+    error: str | None = None
+    stderr_tail: str = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    check: str
+    subject: str
+    target: str
+    figure: str
+    met: bool
+
+
+class Report:
+    """The file is whole after every entry, so a script that is killed leaves what it had."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._start = time.monotonic()
+        self._outcomes: list[Outcome] = []
+        self._verdicts: list[Verdict] = []
+        self._complete = False
+        file.parent.mkdir(parents=True, exist_ok=True)
+        self._add("started")
+
+    def outcome(self, outcome: Outcome, *, failure_wanted: bool = False) -> None:
+        self._outcomes.append(outcome)
+        text = f"{outcome.label} ({outcome.seconds:.1f} s): "
+        if outcome.error is None:
+            shown = {key: value for key, value in outcome.result.items() if key not in ("job", "checksum")}
+            text += " ".join(f"{key}={value!s:.16}" for key, value in shown.items())
+        elif failure_wanted:
+            text += f"{outcome.error}, {outcome.stderr_tail.rstrip().rpartition(chr(10))[2]:.100}"
+        else:
+            text += f"FAILED, {outcome.error}\n{textwrap.indent(outcome.stderr_tail[-1500:], '    | ')}"
+        self._add(text.rstrip())
+
+    def verdict(self, check: str, subject: str, target: str, figure: str, met: bool) -> None:
+        self._verdicts.append(Verdict(check, subject, target, figure, met))
+        self._add(f"{'ok' if met else 'MISS'} {check} {subject}: {target}: {figure}")
+
+    def all_ran(self, check: str, subject: str, *outcomes: Outcome) -> bool:
+        """Says whether every process succeeded, and records a miss if not."""
+        failed = [outcome for outcome in outcomes if outcome.error is not None]
+        if failed:
+            self.verdict(
+                check, subject, "every run ends well", f"{failed[0].label}: {failed[0].error}", False
+            )
+        return not failed
+
+    def failure(self, check: str, subject: str, failure: Failure) -> None:
+        """Records a miss for something that a check needs, but could not get."""
+        self.outcome(Outcome(subject, 0, error=str(failure), stderr_tail=failure.tail))
+        self.verdict(check, subject, "it works", str(failure), False)
+
+    def finish(self, *, complete: bool) -> bool:
+        """Prints the table, and says whether every check was made and met its target."""
+        self._complete = complete
+        verdicts = sorted(self._verdicts, key=lambda verdict: verdict.check)
+        rows = [("", "check", "subject", "target", "figure")]
+        rows += [("ok" if v.met else "MISS", v.check, v.subject, v.target, v.figure) for v in verdicts]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        print()
+        for row in rows:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        met = sum(verdict.met for verdict in verdicts)
+        cut = "" if complete else ", but the checks were cut short"
+        self._add(f"{met} of {len(verdicts)} targets met{cut}; details are in {self._file}")
+        return complete and met == len(verdicts) > 0
+
+    def _add(self, text: str) -> None:
+        seconds = round(time.monotonic() - self._start, 1)
+        print(f"[{seconds:5.1f} s] {text}", flush=True)
+        document = {
+            "complete": self._complete,
+            "seconds": seconds,
+            "verdicts": [asdict(verdict) for verdict in self._verdicts],
+            "runs": [asdict(outcome) for outcome in self._outcomes],
+        }
+        draft = self._file.with_suffix(".part")
+        draft.write_text(json.dumps(document, indent=1) + "\n")
+        draft.replace(self._file)
