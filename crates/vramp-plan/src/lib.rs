@@ -1,5 +1,11 @@
 //! vramp's pure logic. It computes on integers and knows nothing of devices, threads or clocks.
 #![forbid(unsafe_code)]
 
+mod heap;
+mod list;
+pub mod order;
+pub mod pager;
+pub mod policy;
+pub mod replay;
 pub mod size;
 pub mod trace;

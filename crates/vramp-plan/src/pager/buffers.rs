@@ -1,0 +1,340 @@
+//! Allocating, freeing and finding buffers.
+
+use std::ops::{Index, IndexMut, Range};
+
+use super::page::{Page, Place};
+use super::{PageId, Pager, RequestId, Tier};
+use crate::heap::{BlockId, GRAIN, Need, Spot};
+use crate::order::{Mark, Marks, StreamId};
+
+/// A buffer is small if this many fit in a page.
+const SMALL_PER_PAGE: u64 = 8;
+
+/// A buffer. The id of a freed one never names another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BufferId {
+    /// Its number, in order of allocation.
+    pub serial: u64,
+    pub(super) slot: u32,
+}
+
+/// What to allocate.
+#[derive(Clone, Copy, Debug)]
+pub struct Ask {
+    /// The size, above zero.
+    pub bytes: u64,
+    /// A power of two. Every buffer is aligned to at least 512 bytes.
+    pub align: u64,
+    /// The stream whose later work may use the buffer, or `None` if any work may at once.
+    pub stream: Option<StreamId>,
+    /// Any number that the caller wants back with the buffer.
+    pub tag: u32,
+}
+
+/// How hard to try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// Use only addresses that need no step.
+    Quick,
+    /// Use any. The clocks should be fresh.
+    Full,
+}
+
+/// A new buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Allocation {
+    /// Its offset.
+    pub start: u64,
+    /// What must be granted before the program may learn the address.
+    pub request: Option<RequestId>,
+}
+
+/// A live buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BufferInfo {
+    /// Its id.
+    pub id: BufferId,
+    /// Its offset.
+    pub start: u64,
+    /// The size that was asked for.
+    pub bytes: u64,
+    /// The caller's tag.
+    pub tag: u32,
+}
+
+impl BufferInfo {
+    /// Where it ends, counting the padding that shares its last grain.
+    pub fn padded_end(&self) -> u64 {
+        self.start + self.bytes.next_multiple_of(GRAIN)
+    }
+}
+
+/// There is no room for a buffer, or none that the effort allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal;
+
+/// No live buffer starts at an offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NotABuffer;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Block {
+    heap: usize,
+    id: BlockId,
+}
+
+#[derive(Debug)]
+pub(super) struct Buffer {
+    pub serial: u64,
+    pub start: u64,
+    pub len: u64,
+    /// The point in its stream from which it may be used.
+    pub born: Option<Mark>,
+    pub uses: Marks,
+    pub pinned: bool,
+    tag: u32,
+    block: Block,
+}
+
+impl Buffer {
+    #[inline]
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.start + self.len
+    }
+}
+
+const FREED: u64 = u64::MAX;
+
+#[derive(Debug, Default)]
+pub(super) struct Buffers {
+    slots: Vec<Buffer>,
+    spare: Vec<u32>,
+}
+
+impl Buffers {
+    #[inline]
+    pub fn get_mut(&mut self, id: BufferId) -> Option<&mut Buffer> {
+        Some(&mut self[id.slot]).filter(|buffer| buffer.serial == id.serial)
+    }
+
+    #[inline]
+    fn info(&self, slot: u32) -> BufferInfo {
+        let Buffer { serial, start, len, tag, .. } = self[slot];
+        BufferInfo { id: BufferId { serial, slot }, start, bytes: len, tag }
+    }
+
+    #[inline]
+    fn insert(&mut self, buffer: Buffer) -> u32 {
+        let Some(slot) = self.spare.pop() else {
+            self.slots.push(buffer);
+            return self.slots.len() as u32 - 1;
+        };
+        self[slot] = buffer;
+        slot
+    }
+}
+
+impl Index<u32> for Buffers {
+    type Output = Buffer;
+
+    #[inline]
+    fn index(&self, slot: u32) -> &Buffer {
+        &self.slots[slot as usize]
+    }
+}
+
+impl IndexMut<u32> for Buffers {
+    #[inline]
+    fn index_mut(&mut self, slot: u32) -> &mut Buffer {
+        &mut self.slots[slot as usize]
+    }
+}
+
+impl Pager {
+    /// Places a buffer.
+    pub fn allocate(&mut self, ask: Ask, effort: Effort) -> Result<Allocation, Refusal> {
+        assert!(ask.bytes > 0 && ask.align.is_power_of_two());
+        if ask.bytes.max(ask.align) > u64::from(self.capacity()) << self.page_shift {
+            return Err(Refusal);
+        }
+        // The extra byte keeps a pointer one past the end from naming the next buffer.
+        let len = (ask.bytes + 1).next_multiple_of(GRAIN);
+        let need = Need { len, align: ask.align.max(GRAIN), stream: ask.stream };
+        let born = ask.stream.map(|stream| self.clocks.now(stream));
+        let is_small = ask.bytes.max(ask.align) <= self.page_bytes() / SMALL_PER_PAGE;
+        let first_heap = usize::from(!is_small);
+
+        let (heap, spot) = match effort {
+            Effort::Quick => {
+                let hole = self.heaps[first_heap].find_hole(need, |range| self.cost(range, born));
+                (first_heap, hole.filter(|spot| spot.cost == 0).ok_or(Refusal)?)
+            }
+            Effort::Full => {
+                self.free_deferred();
+                (first_heap..2)
+                    .find_map(|heap| Some((heap, self.search(heap, need, born)?)))
+                    .ok_or(Refusal)?
+            }
+        };
+        let (block, start) = self.heaps[heap].take(spot, len);
+        let (serial, block) = (self.counters.allocations, Block { heap, id: block });
+        let mut uses = Marks::default();
+        born.into_iter().for_each(|mark| uses.add(mark));
+        let pinned = start < self.small_region;
+        let buffer = Buffer { serial, start, len: ask.bytes, born, uses, pinned, tag: ask.tag, block };
+        let pages = self.pages_of(buffer.range());
+        let slot = self.buffers.insert(buffer);
+        self.pages.reach(pages.end);
+        let mut all_resident = true;
+        for page in pages.clone().map(PageId) {
+            self.move_in(page, slot);
+            all_resident &= self.pages[page].is_resident();
+        }
+        self.counters.allocations += 1;
+        self.counters.live.add(ask.bytes);
+        let request = if all_resident { None } else { self.request_backing(pages, pinned) };
+        Ok(Allocation { start, request })
+    }
+
+    fn search(&mut self, heap: usize, need: Need, born: Option<Mark>) -> Option<Spot> {
+        self.heaps[heap].sweep(need.stream, &self.clocks);
+        let cost = |range| self.cost(range, born);
+        let heap = &self.heaps[heap];
+        heap.find_hole(need, cost).or_else(|| heap.find_top(need, self.page_bytes(), cost))
+    }
+
+    /// How many pages of `range` would need a step, or `None` if a buffer cannot go there now.
+    #[inline]
+    fn cost(&self, range: Range<u64>, born: Option<Mark>) -> Option<u32> {
+        let (mut steps, mut new_pages) = (0, 0);
+        let pages = self.pages_of(range);
+        for id in pages.clone().map(PageId) {
+            let Some(page) = self.pages.get(id) else {
+                (steps, new_pages) = (steps + 1, new_pages + 1);
+                continue;
+            };
+            if page.guard.as_ref().is_some_and(|guard| !self.clocks.precede(guard, born)) {
+                return None;
+            }
+            new_pages += u32::from(!page.is_live());
+            if let Some(frame) = page.mapping.filter(|_| page.is_stale()) {
+                let is_rival = |other: &PageId| (pages.start..id.0).contains(&other.0);
+                if !self.can_revive(id, page, born) || self.frames.get(frame).mapped_at.iter().any(is_rival) {
+                    // Its mapping must go first, and waiting for that could deadlock.
+                    self.clocks.have_passed(&page.uses).then_some(())?;
+                    steps += 1;
+                }
+            } else {
+                steps += u32::from(!page.is_resident());
+            }
+        }
+        (new_pages == 0 || self.live_pages + new_pages <= self.capacity()).then_some(steps)
+    }
+
+    /// Whether a dead page can have back the frame that it is still mapped to.
+    #[inline]
+    fn can_revive(&self, id: PageId, page: &Page, born: Option<Mark>) -> bool {
+        page.mapping.is_some_and(|frame| {
+            let state = self.frames.get(frame);
+            // The heap has ordered the new buffer after earlier work on the page's own addresses.
+            let is_safe = state.last_page == Some(id) || self.is_free_after(frame, born);
+            frame.tier == Tier::Vram && state.is_free && is_safe && !page.moving && !page.is_live()
+        })
+    }
+
+    #[inline]
+    fn move_in(&mut self, id: PageId, slot: u32) {
+        let Buffer { start, born, pinned, .. } = self.buffers[slot];
+        let page = &self.pages[id];
+        if !page.is_live() {
+            self.live_pages += 1;
+            if let Some(frame) = page.mapping.filter(|_| self.can_revive(id, page, born)) {
+                self.hand_over(frame, id);
+                self.pages[id].place = Place::Vram { frame, copy: None };
+            }
+            self.pages[id].last_use = self.counters.launches;
+        }
+        self.drop_copy(id);
+        let buffers = &mut self.pages[id].buffers;
+        match buffers.last() {
+            Some(&(last, _)) if last > start => {
+                buffers.insert(buffers.partition_point(|&(other, _)| other < start), (start, slot));
+            }
+            _ => buffers.push((start, slot)),
+        }
+        if pinned {
+            self.pin_page(id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn pin_page(&mut self, id: PageId) {
+        self.pinned_pages += u32::from(self.pages[id].pins == 0);
+        self.pages[id].pins += 1;
+    }
+
+    /// Frees the buffer that starts at `start`. Its bytes are dead once the work now on `stream`,
+    /// the work in `also_after` and all work that named it have finished.
+    pub fn free(
+        &mut self,
+        start: u64,
+        stream: Option<StreamId>,
+        also_after: &Marks,
+    ) -> Result<BufferInfo, NotABuffer> {
+        let info = self.find(start).filter(|info| info.start == start).ok_or(NotABuffer)?;
+        let point = stream.map(|stream| self.clocks.now(stream));
+        let buffer = &mut self.buffers[info.id.slot];
+        buffer.serial = FREED;
+        let (range, block, pinned) = (buffer.range(), buffer.block, buffer.pinned);
+        let mut last = std::mem::take(&mut buffer.uses);
+        last.add_all(also_after);
+        point.into_iter().for_each(|mark| last.add(mark));
+        self.buffers.spare.push(info.id.slot);
+        self.counters.live.now -= info.bytes;
+
+        for id in self.pages_of(range).map(PageId) {
+            let page = &mut self.pages[id];
+            page.uses.add_all(&last);
+            match page.buffers.last() {
+                Some(&(other, _)) if other == start => page.buffers.pop(),
+                _ => Some(page.buffers.remove(page.buffers.partition_point(|&(other, _)| other < start))),
+            };
+            if pinned {
+                page.pins -= 1;
+                self.pinned_pages -= u32::from(page.pins == 0);
+            }
+            self.live_pages -= u32::from(!page.is_live());
+            self.drop_copy(id);
+            self.tidy(id);
+        }
+        if self.clocks.precede(&last, point) {
+            self.heaps[block.heap].free(block.id, point);
+        } else {
+            self.deferred.push((block, last));
+        }
+        Ok(info)
+    }
+
+    fn free_deferred(&mut self) {
+        for (block, _) in self.deferred.extract_if(.., |(_, marks)| self.clocks.have_passed(marks)) {
+            self.heaps[block.heap].free(block.id, None);
+        }
+    }
+
+    /// The live buffer that `offset` is in, or one past the end of.
+    #[inline]
+    pub fn find(&self, offset: u64) -> Option<BufferInfo> {
+        let in_page_of = |probe: u64| {
+            let buffers = &self.pages.get(PageId(u32::try_from(probe >> self.page_shift).ok()?))?.buffers;
+            let before = buffers.partition_point(|&(start, _)| start <= offset).checked_sub(1)?;
+            Some(self.buffers.info(buffers[before].1)).filter(|info| offset <= info.start + info.bytes)
+        };
+        in_page_of(offset).or_else(|| in_page_of(offset.checked_sub(1)?))
+    }
+
+    /// Every live buffer.
+    pub fn live_buffers(&self) -> impl Iterator<Item = BufferInfo> + '_ {
+        let slots = 0..self.buffers.slots.len() as u32;
+        slots.map(|slot| self.buffers.info(slot)).filter(|info| info.id.serial != FREED)
+    }
+}

@@ -1,0 +1,186 @@
+//! The heap and the pager as one state machine. It decides; its driver carries out the [`Step`]s
+//! that it returns and reports back. Addresses here are offsets into the reserved range.
+
+mod buffers;
+mod evict;
+mod frames;
+mod page;
+mod request;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+
+use std::collections::VecDeque;
+
+pub use buffers::{Allocation, Ask, BufferId, BufferInfo, Effort, NotABuffer, Refusal};
+pub use frames::{FrameId, Tier};
+pub use page::{Hash, PageId};
+pub use request::{Claim, Progress, RequestId};
+pub use steps::{Extents, Outcome, Step};
+
+use crate::heap::Heap;
+use crate::order::{Clocks, Marks};
+use crate::policy::Policy;
+
+/// The sizes that a pager works within.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
+    /// The size of a page and of a frame, a power of two.
+    pub page_bytes: u64,
+    /// The VRAM budget, in frames.
+    pub vram_frames: u32,
+    /// The host budget, in frames.
+    pub host_frames: u32,
+}
+
+impl Geometry {
+    /// Moving a page costs driver calls whatever its size, and each hole wastes part of one. This
+    /// size keeps the calls cheaper than the copy and the waste near 1%.
+    const LARGEST_PAGE: u64 = 8 << 20;
+    /// The most addresses that a heap reserves.
+    const LARGEST_SPAN: u64 = 2 << 40;
+
+    /// Cuts budgets given in bytes into frames that are multiples of `granularity`.
+    pub fn new(vram: u64, host: u64, granularity: u64) -> Self {
+        let page_bytes = (1 << (vram / 64).max(1).ilog2()).min(Self::LARGEST_PAGE).max(granularity);
+        let frames = |bytes: u64| (bytes.min(Self::LARGEST_SPAN / 2) / page_bytes).min(1 << 24) as u32;
+        Geometry { page_bytes, vram_frames: frames(vram), host_frames: frames(host) }
+    }
+
+    /// The size of the heap's address range. Holes cost only addresses, so it is generous.
+    pub fn span(&self) -> u64 {
+        let frames = u64::from(self.vram_frames) + u64::from(self.host_frames);
+        ((frames + 256) * 16 * self.page_bytes).min(Self::LARGEST_SPAN)
+    }
+}
+
+/// A level and its high-water mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gauge {
+    /// The level now.
+    pub now: u64,
+    /// The highest level so far.
+    pub peak: u64,
+}
+
+impl Gauge {
+    /// Raises the level.
+    #[inline]
+    pub fn add(&mut self, amount: u64) {
+        self.now += amount;
+        self.peak = self.peak.max(self.now);
+    }
+}
+
+/// What a pager has done, in bytes unless named otherwise.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    /// The number of buffers allocated.
+    pub allocations: u64,
+    /// The number of launches, copies and memsets that named a buffer.
+    pub launches: u64,
+    /// The number of those that ran with pages mapped from host memory.
+    pub launches_from_host: u64,
+    /// The sizes that live buffers asked for.
+    pub live: Gauge,
+    /// VRAM frames.
+    pub held: Gauge,
+    /// Host frames.
+    pub host: Gauge,
+    /// Copied to VRAM.
+    pub bytes_in: u64,
+    /// Copied to host memory.
+    pub bytes_out: u64,
+    /// The number of pages mapped.
+    pub maps: u64,
+}
+
+/// One device's heap and pager.
+pub struct Pager {
+    /// The streams' progress, which the driver of the pager keeps up to date.
+    pub clocks: Clocks,
+    page_shift: u32,
+    counters: Counters,
+    policy: Box<dyn Policy>,
+
+    /// Small buffers, whose pages stay resident, then all others.
+    heaps: [Heap; 2],
+    small_region: u64,
+    buffers: buffers::Buffers,
+    /// Freed blocks that several streams may still be using.
+    deferred: Vec<(buffers::Block, Marks)>,
+
+    pages: page::Pages,
+    live_pages: u32,
+    pinned_pages: u32,
+    frames: frames::Frames,
+
+    requests: VecDeque<request::Request>,
+    next_request: u64,
+    /// Claims that hold their pages, the first request's included.
+    open_claims: u32,
+    eviction: evict::Eviction,
+    traffic: steps::Traffic,
+    upkeep: upkeep::Upkeep,
+}
+
+impl Pager {
+    /// An empty heap.
+    pub fn new(geometry: Geometry, policy: Box<dyn Policy>) -> Self {
+        let small_region = u64::from(geometry.vram_frames / 8).max(1) * geometry.page_bytes;
+        Pager {
+            clocks: Clocks::default(),
+            page_shift: geometry.page_bytes.ilog2(),
+            counters: Counters::default(),
+            policy,
+            heaps: [Heap::new(0..small_region), Heap::new(small_region..geometry.span())],
+            small_region,
+            buffers: Default::default(),
+            deferred: Vec::new(),
+            pages: Default::default(),
+            live_pages: 0,
+            pinned_pages: 0,
+            frames: frames::Frames::new(geometry),
+            requests: VecDeque::new(),
+            next_request: 0,
+            open_claims: 0,
+            eviction: Default::default(),
+            traffic: Default::default(),
+            upkeep: Default::default(),
+        }
+    }
+
+    /// What it has done so far.
+    pub fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    /// The size of a page.
+    #[inline]
+    pub fn page_bytes(&self) -> u64 {
+        1 << self.page_shift
+    }
+
+    /// The bytes that `tier` may hold: its budget, or less if the driver had no more.
+    pub fn limit(&self, tier: Tier) -> u64 {
+        u64::from(self.frames.pool(tier).limit) << self.page_shift
+    }
+
+    /// The bytes of pages that can still come to life before all tiers are full.
+    pub fn room(&self) -> u64 {
+        u64::from(self.capacity().saturating_sub(self.live_pages)) << self.page_shift
+    }
+
+    /// Whether VRAM can hold every live page.
+    #[inline]
+    pub fn fits(&self) -> bool {
+        self.live_pages <= self.frames.pool(Tier::Vram).limit
+    }
+
+    /// How many pages can be live. One host frame stays spare, so that two pages can trade places.
+    #[inline]
+    fn capacity(&self) -> u32 {
+        self.frames.pool(Tier::Vram).limit + self.frames.pool(Tier::Host).limit.saturating_sub(1)
+    }
+}

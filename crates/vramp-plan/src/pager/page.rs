@@ -1,0 +1,198 @@
+//! One page of the heap: who lives in it, and where its bytes are.
+
+use std::ops::{Index, IndexMut, Range};
+
+use smallvec::SmallVec;
+
+use super::{Extents, FrameId, Pager};
+use crate::order::Marks;
+
+/// Copying a gap this small costs less than a second copy would. It also bounds a page's extents.
+const SMALLEST_GAP_PER_PAGE: u64 = 256;
+
+/// A page, numbered from the start of the heap's range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, std::hash::Hash)]
+pub struct PageId(pub u32);
+
+/// The hash of a page's live bytes.
+pub type Hash = [u64; 2];
+
+/// A page's bytes in a host frame.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Saved {
+    pub frame: FrameId,
+    pub hash: Option<Hash>,
+}
+
+/// Where a page's bytes are.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Place {
+    /// It is dead, or nothing has been written to it.
+    #[default]
+    Nowhere,
+    /// In VRAM. The copy is what it held when it was last saved.
+    Vram { frame: FrameId, copy: Option<Saved> },
+    /// The same in both tiers, and unmapped, so that either frame can be given up at once.
+    Standby { frame: FrameId, copy: Saved },
+    /// In host memory alone.
+    Host(Saved),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Page {
+    pub place: Place,
+    /// The frame that its addresses lead to. A dead page keeps its mapping, though the frame may
+    /// go to another page, so that it costs no driver call to get the same frame back.
+    pub mapping: Option<FrameId>,
+    /// A step is under way, and nothing else may change `place` or `mapping`.
+    pub moving: bool,
+    /// It is on its way out, or on standby.
+    pub leaving: bool,
+    /// How many claims keep it where it is.
+    pub holds: u32,
+    /// How many pinned buffers keep it where it is.
+    pub pins: u32,
+    /// The start and slot of each live buffer that overlaps it, by address.
+    pub buffers: SmallVec<[(u64, u32); 2]>,
+    /// The work that may touch its addresses or its frame.
+    pub uses: Marks,
+    /// Work that may still touch its frame through another page. A new buffer must follow it.
+    pub guard: Option<Box<Marks>>,
+    /// The number of the last launch that named it.
+    pub last_use: u64,
+    /// Buffers from this serial number on were born after it was unmapped, and have no bytes in it.
+    pub unmapped_at: u64,
+}
+
+impl Page {
+    #[inline]
+    pub fn is_live(&self) -> bool {
+        !self.buffers.is_empty()
+    }
+
+    #[inline]
+    pub fn is_resident(&self) -> bool {
+        matches!(self.place, Place::Vram { .. }) && self.mapping.is_some() && !self.moving
+    }
+
+    pub fn is_mapped_from_host(&self) -> bool {
+        matches!(self.place, Place::Host(_)) && self.mapping.is_some() && !self.moving
+    }
+
+    /// Whether its addresses lead to a frame that is not its own.
+    #[inline]
+    pub fn is_stale(&self) -> bool {
+        matches!(self.place, Place::Nowhere) && self.mapping.is_some()
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.holds > 0 || self.pins > 0
+    }
+}
+
+/// Every page that a buffer has reached.
+#[derive(Debug, Default)]
+pub(super) struct Pages(Vec<Page>);
+
+impl Pages {
+    #[inline]
+    pub fn get(&self, id: PageId) -> Option<&Page> {
+        self.0.get(id.0 as usize)
+    }
+
+    #[inline]
+    pub fn reach(&mut self, end: u32) {
+        if self.0.len() < end as usize {
+            self.0.resize_with(end as usize, Page::default);
+        }
+    }
+
+    pub fn count(&self) -> u32 {
+        self.0.len() as u32
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (PageId, &Page)> {
+        (0..).map(PageId).zip(&self.0)
+    }
+}
+
+impl Index<PageId> for Pages {
+    type Output = Page;
+
+    #[inline]
+    fn index(&self, id: PageId) -> &Page {
+        &self.0[id.0 as usize]
+    }
+}
+
+impl IndexMut<PageId> for Pages {
+    #[inline]
+    fn index_mut(&mut self, id: PageId) -> &mut Page {
+        &mut self.0[id.0 as usize]
+    }
+}
+
+impl Pager {
+    /// The pages that a non-empty range touches.
+    #[inline]
+    pub(super) fn pages_of(&self, range: Range<u64>) -> Range<u32> {
+        (range.start >> self.page_shift) as u32..((range.end - 1) >> self.page_shift) as u32 + 1
+    }
+
+    /// The parts of an unmapped page that hold live bytes, in whole 16-byte cells.
+    pub(super) fn extents(&self, id: PageId) -> Extents {
+        let (page, base) = (&self.pages[id], u64::from(id.0) << self.page_shift);
+        let mut extents = Extents::new();
+        for buffer in page.buffers.iter().map(|&(_, slot)| &self.buffers[slot]) {
+            if buffer.serial >= page.unmapped_at {
+                continue;
+            }
+            let start = buffer.start.saturating_sub(base);
+            let end = (buffer.start + buffer.len - base).next_multiple_of(16).min(self.page_bytes());
+            match extents.last_mut() {
+                Some(last) if start - last.end <= self.page_bytes() / SMALLEST_GAP_PER_PAGE => last.end = end,
+                _ => extents.push(start..end),
+            }
+        }
+        extents
+    }
+
+    /// Gives up a page's frames if it no longer holds a byte that matters.
+    #[inline]
+    pub(super) fn tidy(&mut self, id: PageId) {
+        let page = &self.pages[id];
+        let has_bytes = page.is_live() && (page.mapping.is_some() || !self.extents(id).is_empty());
+        if page.moving || has_bytes {
+            return;
+        }
+        self.stay(id);
+        let page = &mut self.pages[id];
+        let last_page = (page.mapping.is_some() || page.guard.is_some()).then_some(id);
+        match std::mem::take(&mut page.place) {
+            Place::Nowhere => {}
+            Place::Vram { frame, copy } => {
+                self.frames.give_back(frame, last_page);
+                copy.into_iter().for_each(|copy| self.frames.give_back(copy.frame, None));
+            }
+            Place::Standby { frame, copy } => {
+                self.frames.give_back(frame, None);
+                self.frames.give_back(copy.frame, None);
+            }
+            Place::Host(copy) => self.frames.give_back(copy.frame, last_page),
+        }
+    }
+
+    /// Gives up the host copy of a page that is in VRAM, if it has one.
+    #[inline]
+    pub(super) fn drop_copy(&mut self, id: PageId) -> bool {
+        let page = &mut self.pages[id];
+        match page.place {
+            Place::Vram { frame, copy: Some(copy) } if !page.moving => {
+                page.place = Place::Vram { frame, copy: None };
+                self.frames.give_back(copy.frame, None);
+                true
+            }
+            _ => false,
+        }
+    }
+}

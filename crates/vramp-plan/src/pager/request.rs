@@ -1,0 +1,273 @@
+//! Getting pages for a piece of work, and keeping them until it is queued.
+//!
+//! A claim whose pages are all in place is granted at once. Others queue, and only the first in the
+//! queue holds its pages, so two launches never each hold half of what both need.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::page::{Page, Place};
+use super::{BufferId, BufferInfo, PageId, Pager, Step, Tier};
+use crate::order::Mark;
+
+/// The bytes that a piece of work names.
+#[derive(Clone, Debug, Default)]
+pub struct Claim {
+    buffers: SmallVec<[BufferId; 8]>,
+    /// Runs of pages, which may overlap.
+    runs: SmallVec<[Range<u32>; 8]>,
+}
+
+impl Claim {
+    /// Whether it names nothing.
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    #[inline]
+    fn pages(&self) -> impl Iterator<Item = PageId> + '_ {
+        self.runs.iter().cloned().flatten().map(PageId)
+    }
+
+    /// Drops repeats.
+    fn normalize(&mut self) {
+        self.buffers.sort_unstable();
+        self.buffers.dedup();
+        self.runs.sort_unstable_by_key(|run| run.start);
+        self.runs.dedup_by(|run, earlier| {
+            let touches = run.start <= earlier.end;
+            if touches {
+                earlier.end = earlier.end.max(run.end);
+            }
+            touches
+        });
+    }
+}
+
+/// A claim that has to wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RequestId(u64);
+
+/// How far a request has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Another request is ahead of it.
+    Queued,
+    /// This many pages are not in place yet.
+    Missing(usize),
+    /// Every page is in place.
+    Ready,
+}
+
+/// Where a page has to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Goal {
+    Resident,
+    /// Mapped, from either tier.
+    Mapped,
+    /// Anywhere, as long as its addresses do not lead to another page's bytes.
+    NotStale,
+}
+
+#[derive(Debug)]
+pub(super) struct Request {
+    id: RequestId,
+    claim: Claim,
+    goal: Goal,
+    /// `None` until it is first in the queue and holds its pages.
+    missing: Option<Vec<(PageId, Goal)>>,
+}
+
+impl Pager {
+    /// Adds the part of `buffer` that lies in `range` to a claim.
+    #[inline]
+    pub fn name(&self, claim: &mut Claim, buffer: BufferInfo, range: Range<u64>) {
+        let part = range.start.max(buffer.start)..range.end.min(buffer.start + buffer.bytes);
+        if !part.is_empty() {
+            claim.buffers.push(buffer.id);
+            claim.runs.push(self.pages_of(part));
+        }
+    }
+
+    /// Holds a claim's pages where they are, or queues a request for them. Either way, the claim
+    /// ends in [`Pager::release`], unless its request is cancelled.
+    pub fn hold(&mut self, claim: &mut Claim) -> Option<RequestId> {
+        if claim.is_empty() {
+            return None;
+        }
+        claim.normalize();
+        self.counters.launches += 1;
+        if claim.pages().all(|id| self.pages[id].is_resident()) {
+            self.take_holds(claim);
+            return None;
+        }
+        Some(self.enqueue(claim.clone(), Goal::Resident))
+    }
+
+    /// Keeps the buffers of a held claim where they are until they are freed. The claim must name
+    /// them whole.
+    pub fn pin(&mut self, claim: &Claim) {
+        for &id in &claim.buffers {
+            let Some(buffer) = self.buffers.get_mut(id).filter(|buffer| !buffer.pinned) else { continue };
+            buffer.pinned = true;
+            let range = buffer.range();
+            self.pages_of(range).for_each(|page| self.pin_page(PageId(page)));
+        }
+    }
+
+    /// Ends a held claim. Its work, if it was queued, ends at `until`, which the clocks know of.
+    pub fn release(&mut self, claim: &Claim, until: Option<Mark>) {
+        claim.pages().for_each(|id| self.pages[id].holds -= 1);
+        self.open_claims -= u32::from(!claim.is_empty());
+        self.eviction.epoch += 1;
+        let Some(mark) = until else { return };
+        claim.pages().for_each(|id| self.pages[id].uses.add(mark));
+        for &id in &claim.buffers {
+            self.buffers.get_mut(id).into_iter().for_each(|buffer| buffer.uses.add(mark));
+        }
+    }
+
+    /// Asks for what a new buffer's pages need: frames if the job fits, else only safety.
+    pub(super) fn request_backing(&mut self, pages: Range<u32>, pinned: bool) -> Option<RequestId> {
+        let goal = if pinned || self.fits() { Goal::Resident } else { Goal::NotStale };
+        let claim = Claim { runs: [pages].into_iter().collect(), ..Claim::default() };
+        let is_done = claim.pages().all(|id| self.has_reached(&self.pages[id], goal));
+        (!is_done).then(|| self.enqueue(claim, goal))
+    }
+
+    fn enqueue(&mut self, claim: Claim, goal: Goal) -> RequestId {
+        self.next_request += 1;
+        let id = RequestId(self.next_request);
+        self.requests.push_back(Request { id, claim, goal, missing: None });
+        self.admit();
+        id
+    }
+
+    fn take_holds(&mut self, claim: &Claim) {
+        self.open_claims += u32::from(!claim.is_empty());
+        for id in claim.pages() {
+            let page = &mut self.pages[id];
+            page.holds += 1;
+            page.last_use = self.counters.launches;
+        }
+    }
+
+    /// Lets the first request hold its pages. Those beyond the budget may come from host memory.
+    fn admit(&mut self) {
+        let Some(mut request) = self.requests.pop_front() else { return };
+        if request.missing.is_none() {
+            self.take_holds(&request.claim);
+            request.claim.pages().for_each(|id| self.stay(id));
+            let mut missing: Vec<_> = request.claim.pages().map(|id| (id, request.goal)).collect();
+            let room = self.frames.pool(Tier::Vram).limit.saturating_sub(self.pinned_pages) as usize;
+            if request.goal == Goal::Resident && missing.len() > room {
+                missing.sort_by_key(|&(id, _)| match self.pages[id].place {
+                    Place::Vram { .. } | Place::Standby { .. } => 0,
+                    _ => 1 + u8::from(self.pages[id].is_mapped_from_host()),
+                });
+                let unpinned = missing.iter_mut().filter(|(id, _)| self.pages[*id].pins == 0);
+                unpinned.skip(room).for_each(|(_, goal)| *goal = Goal::Mapped);
+            }
+            request.missing = Some(missing);
+        }
+        self.requests.push_front(request);
+    }
+
+    fn has_reached(&self, page: &Page, goal: Goal) -> bool {
+        if !page.is_live() || page.is_resident() {
+            return true;
+        }
+        match goal {
+            Goal::NotStale => !page.is_stale(),
+            Goal::Mapped => page.is_mapped_from_host(),
+            Goal::Resident => {
+                let cannot_move = page.pins > 0 || page.uses.iter().any(|mark| self.clocks.is_stalled(mark));
+                page.is_mapped_from_host() && cannot_move
+            }
+        }
+    }
+
+    /// How far a request has come.
+    pub fn progress(&mut self, id: RequestId) -> Progress {
+        let Some(first) = self.requests.front_mut().filter(|first| first.id == id) else {
+            return Progress::Queued;
+        };
+        let mut missing = first.missing.take().expect("the first request is admitted");
+        missing.retain(|&(id, goal)| !self.has_reached(&self.pages[id], goal));
+        let progress = if missing.is_empty() { Progress::Ready } else { Progress::Missing(missing.len()) };
+        self.requests[0].missing = Some(missing);
+        progress
+    }
+
+    /// Ends a request that is ready. A claim from [`Pager::hold`] now holds its pages.
+    pub fn grant(&mut self, id: RequestId) {
+        let request = self.requests.pop_front().filter(|first| first.id == id).expect("it is ready");
+        if request.claim.buffers.is_empty() {
+            self.release(&request.claim, None);
+        } else if request.claim.pages().any(|id| self.pages[id].is_mapped_from_host()) {
+            self.counters.launches_from_host += 1;
+        }
+        self.admit();
+    }
+
+    /// Ends a request that will not be granted.
+    pub fn cancel(&mut self, id: RequestId) {
+        let index = self.requests.iter().position(|request| request.id == id);
+        let request = index.and_then(|index| self.requests.remove(index)).expect("it is queued");
+        if request.missing.is_some() {
+            self.release(&request.claim, None);
+        }
+        self.admit();
+    }
+
+    /// Stops the first request from waiting on running work: busy pages stay, and what is missing
+    /// is mapped from host memory.
+    pub fn expire(&mut self) {
+        self.clocks.declare_stalled();
+        let missing = self.requests.front_mut().and_then(|first| first.missing.as_mut());
+        for (_, goal) in missing.into_iter().flatten().filter(|(_, goal)| *goal == Goal::Resident) {
+            *goal = Goal::Mapped;
+        }
+    }
+
+    /// Whether waiting is pointless: no step or other claim is under way, and no stream has work but those that
+    /// have not moved since a wait expired. It holds only right after `next_step` gave nothing.
+    pub fn is_stuck(&self) -> bool {
+        self.is_idle()
+            && self.open_claims <= 1
+            && self.clocks.unfinished().iter().all(|mark| self.clocks.is_stalled(mark))
+    }
+
+    /// The next step for the first request. Failing that, how many VRAM frames it still needs.
+    pub(super) fn serve(&mut self) -> Result<Step, u32> {
+        let Some(missing) = self.requests.front_mut().and_then(|first| first.missing.take()) else {
+            return Err(0);
+        };
+        let mut frames_wanted = 0;
+        let step = missing.iter().find_map(|&(id, goal)| {
+            let page = &self.pages[id];
+            if page.moving || self.has_reached(page, goal) {
+                return None;
+            }
+            if page.mapping.is_some() {
+                // Stale, or mapped from host memory. Only this request may be holding it.
+                let can_go = (page.is_stale() || page.holds == 1) && self.clocks.have_passed(&page.uses);
+                return can_go.then(|| self.begin_unmap(id));
+            }
+            let in_vram = matches!(page.place, Place::Vram { .. } | Place::Standby { .. });
+            if goal == Goal::Mapped
+                && !in_vram
+                && let Some(step) = self.map_from_host(id)
+            {
+                return Some(step);
+            }
+            // Once one page found no frame, the others only count.
+            let step = if in_vram || frames_wanted == 0 { self.bring_in(id) } else { None };
+            frames_wanted += u32::from(step.is_none());
+            step
+        });
+        self.requests[0].missing = Some(missing);
+        step.ok_or(frames_wanted)
+    }
+}

@@ -1,0 +1,267 @@
+//! The steps that move pages: which comes next, and what its outcome changes.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::page::{Place, Saved};
+use super::{FrameId, Hash, PageId, Pager, Tier};
+
+/// How many copies may be queued in each direction: enough to keep the link busy, and few enough
+/// that an urgent one does not wait long.
+pub(super) const QUEUE_DEPTH: u32 = 8;
+
+/// The parts of a page that hold live bytes, as offsets from its start.
+pub type Extents = SmallVec<[Range<u64>; 2]>;
+
+/// One thing for the pager's driver to do. Steps are independent, and may run on any thread, in any
+/// order and at the same time. Bytes move between frames only, never through a page's address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Step {
+    /// Get a frame from the driver.
+    Create(FrameId),
+    /// Give a frame back to the driver.
+    Destroy(FrameId),
+    /// Map an unmapped page.
+    Map { page: PageId, frame: FrameId },
+    /// Unmap a page.
+    Unmap { page: PageId },
+    /// Hash a VRAM frame.
+    Check { page: PageId, frame: FrameId, extents: Extents },
+    /// Copy a VRAM frame to a host frame, and hash it.
+    Save { page: PageId, from: FrameId, to: FrameId, extents: Extents },
+    /// Copy a host frame to a VRAM frame.
+    Load { page: PageId, from: FrameId, to: FrameId, extents: Extents },
+}
+
+/// How a step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is complete. A check or a save gives the hash, if the device can take one.
+    Done(Option<Hash>),
+    /// The driver had no memory for a new frame.
+    NoMemory,
+    /// It did not happen, or left its destination undefined.
+    Failed,
+}
+
+/// The steps under way.
+#[derive(Debug, Default)]
+pub(super) struct Traffic {
+    pub steps: u32,
+    pub loads: u32,
+    pub saves: u32,
+    pub checks: u32,
+    /// Pages that were loaded for no request, and are still to be mapped.
+    pub arrived: Vec<PageId>,
+}
+
+fn bytes(extents: &Extents) -> u64 {
+    extents.iter().map(|extent| extent.end - extent.start).sum()
+}
+
+impl Pager {
+    /// Begins the most urgent step that can begin now.
+    pub fn next_step(&mut self) -> Option<Step> {
+        let step = self.continue_eviction().or_else(|| match self.serve() {
+            Ok(step) => Some(step),
+            Err(frames_wanted) => {
+                self.map_arrived().or_else(|| self.make_room(frames_wanted)).or_else(|| self.upkeep_step())
+            }
+        })?;
+        self.traffic.steps += 1;
+        Some(step)
+    }
+
+    /// Whether no step is under way.
+    pub fn is_idle(&self) -> bool {
+        self.traffic.steps == 0
+    }
+
+    pub(super) fn begin_create(&mut self, tier: Tier) -> Option<Step> {
+        self.frames.begin_creating(tier).map(Step::Create)
+    }
+
+    pub(super) fn begin_unmap(&mut self, page: PageId) -> Step {
+        self.pages[page].moving = true;
+        Step::Unmap { page }
+    }
+
+    fn begin_map(&mut self, page: PageId, frame: FrameId) -> Step {
+        self.pages[page].moving = true;
+        Step::Map { page, frame }
+    }
+
+    fn map_arrived(&mut self) -> Option<Step> {
+        while let Some(id) = self.traffic.arrived.pop() {
+            let page = &self.pages[id];
+            if let (Place::Standby { frame, .. }, false, false) = (page.place, page.moving, page.leaving) {
+                return Some(self.begin_map(id, frame));
+            }
+        }
+        None
+    }
+
+    /// The next step towards residence for a live page that is unmapped and not moving.
+    pub(super) fn bring_in(&mut self, id: PageId) -> Option<Step> {
+        match self.pages[id].place {
+            Place::Vram { frame, .. } | Place::Standby { frame, .. } => {
+                self.stay(id);
+                Some(self.begin_map(id, frame))
+            }
+            Place::Nowhere => {
+                let free = self.frame_for_new(&self.pages[id], Tier::Vram);
+                let Some(frame) = free.or_else(|| self.reclaim_standby()) else {
+                    return self.begin_create(Tier::Vram);
+                };
+                self.hand_over(frame, id);
+                self.pages[id].place = Place::Vram { frame, copy: None };
+                Some(self.begin_map(id, frame))
+            }
+            Place::Host(_) if self.traffic.loads >= QUEUE_DEPTH => None,
+            Place::Host(copy) => {
+                let Some(frame) = self.idle_frame(Tier::Vram).or_else(|| self.reclaim_standby()) else {
+                    return self.begin_create(Tier::Vram);
+                };
+                self.frames.take(frame);
+                let page = &mut self.pages[id];
+                (page.place, page.moving) = (Place::Standby { frame, copy }, true);
+                self.traffic.loads += 1;
+                Some(Step::Load { page: id, from: copy.frame, to: frame, extents: self.extents(id) })
+            }
+        }
+    }
+
+    /// The next step towards mapping a page that is not in VRAM from host memory.
+    pub(super) fn map_from_host(&mut self, id: PageId) -> Option<Step> {
+        let frame = match self.pages[id].place {
+            Place::Host(copy) => copy.frame,
+            _ => match self.take_host_frame() {
+                Ok(frame) => frame,
+                Err(step) => return step,
+            },
+        };
+        // Kernels will write to the frame, so its hash is void.
+        self.pages[id].place = Place::Host(Saved { frame, hash: None });
+        Some(self.begin_map(id, frame))
+    }
+
+    /// Takes an idle host frame. Failing that, the step that will make one, if there is any.
+    pub(super) fn take_host_frame(&mut self) -> Result<FrameId, Option<Step>> {
+        loop {
+            if let Some(frame) = self.idle_frame(Tier::Host) {
+                self.frames.take(frame);
+                return Ok(frame);
+            }
+            if let Some(step) = self.begin_create(Tier::Host) {
+                return Err(Some(step));
+            }
+            if !self.reclaim_copy() {
+                return Err(None);
+            }
+        }
+    }
+
+    /// Reports the end of a step.
+    pub fn finish(&mut self, step: &Step, outcome: Outcome) {
+        self.traffic.steps -= 1;
+        let (done, hash) = match outcome {
+            Outcome::Done(hash) => (true, hash),
+            Outcome::NoMemory | Outcome::Failed => (false, None),
+        };
+        let id = match *step {
+            Step::Create(frame) => return self.finish_create(frame, outcome),
+            Step::Destroy(frame) if done => {
+                self.gauge(frame.tier).now -= 1 << self.page_shift;
+                return self.frames.forget(frame);
+            }
+            Step::Destroy(frame) => return self.frames.give_back(frame, None),
+            Step::Map { page, frame } => {
+                if done {
+                    self.finish_map(page, frame);
+                }
+                page
+            }
+            Step::Unmap { page } => {
+                if done {
+                    self.finish_unmap(page);
+                }
+                page
+            }
+            Step::Check { page, .. } => {
+                self.traffic.checks -= 1;
+                let Place::Vram { frame, copy: Some(copy) } = self.pages[page].place else { unreachable!() };
+                self.pages[page].place = match hash {
+                    Some(_) if hash == copy.hash => Place::Standby { frame, copy },
+                    _ => Place::Vram { frame, copy: Some(Saved { hash: None, ..copy }) },
+                };
+                page
+            }
+            Step::Save { page, from, to, ref extents } => {
+                self.traffic.saves -= 1;
+                if done {
+                    self.counters.bytes_out += bytes(extents);
+                    self.pages[page].place = Place::Standby { frame: from, copy: Saved { frame: to, hash } };
+                }
+                page
+            }
+            Step::Load { page, to, ref extents, .. } => {
+                self.traffic.loads -= 1;
+                let Place::Standby { copy, .. } = self.pages[page].place else { unreachable!() };
+                if done {
+                    self.counters.bytes_in += bytes(extents);
+                    self.traffic.arrived.push(page);
+                } else {
+                    self.pages[page].place = Place::Host(copy);
+                    self.frames.give_back(to, None);
+                }
+                page
+            }
+        };
+        self.pages[id].moving = false;
+        self.eviction.epoch += 1;
+        self.tidy(id);
+        self.note_leaving(id);
+    }
+
+    fn gauge(&mut self, tier: Tier) -> &mut super::Gauge {
+        match tier {
+            Tier::Vram => &mut self.counters.held,
+            Tier::Host => &mut self.counters.host,
+        }
+    }
+
+    fn finish_create(&mut self, frame: FrameId, outcome: Outcome) {
+        self.frames.pool_mut(frame.tier).creating -= 1;
+        if let Outcome::Done(_) = outcome {
+            let page_bytes = self.page_bytes();
+            self.gauge(frame.tier).add(page_bytes);
+            return self.frames.give_back(frame, None);
+        }
+        self.frames.forget(frame);
+        if outcome == Outcome::NoMemory {
+            // Someone else has the memory: make do with the frames that exist.
+            let pool = self.frames.pool_mut(frame.tier);
+            pool.limit = pool.count;
+        }
+    }
+
+    fn finish_map(&mut self, id: PageId, frame: FrameId) {
+        self.counters.maps += 1;
+        self.frames.get_mut(frame).mapped_at.push(id);
+        let page = &mut self.pages[id];
+        (page.mapping, page.last_use) = (Some(frame), self.counters.launches);
+        if let Place::Standby { copy, .. } = page.place {
+            page.place = Place::Vram { frame, copy: Some(copy) };
+        }
+    }
+
+    fn finish_unmap(&mut self, id: PageId) {
+        let page = &mut self.pages[id];
+        let frame = self.frames.get_mut(page.mapping.take().expect("it was mapped"));
+        frame.mapped_at.retain(|page| *page != id);
+        frame.last_page = frame.last_page.filter(|&last| last != id);
+        (page.unmapped_at, page.guard) = (self.counters.allocations, None);
+    }
+}

@@ -1,0 +1,1 @@
+//! Seeded model tests of the invariants.

@@ -1,0 +1,89 @@
+//! Work for quiet times: giving spare frames back, and bringing pages home once the job fits again.
+
+use super::{PageId, Pager, Step, Tier};
+
+#[derive(Debug, Default)]
+pub(super) struct Upkeep {
+    /// Pages to make resident.
+    homecoming: Vec<PageId>,
+    /// The bytes that had moved when the pager last settled.
+    moved: u64,
+}
+
+impl Pager {
+    /// Call this every few seconds. Frames that were free since the last call go back to the
+    /// driver, and if the job fits and no page has moved since then, all of it returns to VRAM.
+    pub fn settle(&mut self) {
+        for tier in [Tier::Vram, Tier::Host] {
+            let pool = self.frames.pool_mut(tier);
+            (pool.surplus, pool.fewest_free) = (pool.fewest_free, pool.free_count);
+            pool.limit = pool.budget;
+        }
+        let moved = self.counters.bytes_out;
+        if std::mem::replace(&mut self.upkeep.moved, moved) == moved && self.fits() {
+            let away = self.pages.iter().filter(|(_, page)| page.is_live() && !page.is_resident());
+            self.upkeep.homecoming = away.map(|(id, _)| id).collect();
+            if self.upkeep.homecoming.is_empty() {
+                (0..self.pages.count()).for_each(|id| _ = self.drop_copy(PageId(id)));
+            } else {
+                self.frames.pool_mut(Tier::Vram).surplus = 0;
+            }
+        }
+    }
+
+    /// Asks for free frames to go back to the driver, until VRAM holds no more than `keep` bytes.
+    pub fn trim(&mut self, keep: u64) {
+        let keep = u32::try_from(keep.div_ceil(self.page_bytes())).unwrap_or(u32::MAX);
+        let pool = self.frames.pool_mut(Tier::Vram);
+        pool.surplus = pool.count.saturating_sub(keep).min(pool.free_count);
+        let pool = self.frames.pool_mut(Tier::Host);
+        pool.surplus = pool.free_count;
+    }
+
+    pub(super) fn upkeep_step(&mut self) -> Option<Step> {
+        if !self.requests.is_empty() {
+            return None;
+        }
+        self.bring_home().or_else(|| self.shed(Tier::Vram)).or_else(|| self.shed(Tier::Host))
+    }
+
+    fn bring_home(&mut self) -> Option<Step> {
+        if !self.fits() {
+            self.upkeep.homecoming.clear();
+        }
+        while let Some(&id) = self.upkeep.homecoming.last() {
+            let page = &self.pages[id];
+            if page.is_live() && !page.moving {
+                if page.mapping.is_none() {
+                    return self.bring_in(id);
+                }
+                if page.is_mapped_from_host() && !page.is_wanted() && self.clocks.have_passed(&page.uses) {
+                    return Some(self.begin_unmap(id));
+                }
+            }
+            self.upkeep.homecoming.pop();
+        }
+        None
+    }
+
+    /// The next step towards destroying a surplus frame: its stale mappings go first.
+    fn shed(&mut self, tier: Tier) -> Option<Step> {
+        if self.frames.pool(tier).surplus == 0 {
+            return None;
+        }
+        let is_quiet = |&id: &PageId| !self.pages[id].moving && self.clocks.have_passed(&self.pages[id].uses);
+        let idle = self.frames.free(tier).find(|&frame| {
+            self.is_free_after(frame, None) && self.frames.get(frame).mapped_at.iter().all(is_quiet)
+        });
+        let Some(frame) = idle else {
+            self.frames.pool_mut(tier).surplus = 0;
+            return None;
+        };
+        if let Some(&page) = self.frames.get(frame).mapped_at.last() {
+            return Some(self.begin_unmap(page));
+        }
+        self.frames.take(frame);
+        self.frames.pool_mut(tier).surplus -= 1;
+        Some(Step::Destroy(frame))
+    }
+}
