@@ -8,7 +8,7 @@ __device__ u64 mix(u64 x) {
 }
 
 extern "C" __global__ void vramp_hash(const ulonglong2 *frame, u64 first, u64 count, u64 key0, u64 key1,
-                                      u64 *sum) {
+                                      u64 *sums) {
     u64 sum0 = 0, sum1 = 0;
     u64 stride = (u64)gridDim.x * blockDim.x;
 #pragma unroll 4
@@ -26,8 +26,16 @@ extern "C" __global__ void vramp_hash(const ulonglong2 *frame, u64 first, u64 co
         sum0 += __shfl_down_sync(0xffffffff, sum0, lanes);
         sum1 += __shfl_down_sync(0xffffffff, sum1, lanes);
     }
+    __shared__ u64 warps[32][2];
     if (threadIdx.x % 32 == 0) {
-        atomicAdd(&sum[0], sum0);
-        atomicAdd(&sum[1], sum1);
+        warps[threadIdx.x / 32][0] = sum0;
+        warps[threadIdx.x / 32][1] = sum1;
+    }
+    __syncthreads();
+    // The sums are in host memory, where atomics are slow, so each block has a pair of its own.
+    if (threadIdx.x < 2) {
+        u64 total = 0;
+        for (unsigned warp = 0; warp < blockDim.x / 32; warp++) total += warps[warp][threadIdx.x];
+        sums[2 * blockIdx.x + threadIdx.x] += total;
     }
 }

@@ -10,7 +10,7 @@ use crate::Kernel;
 pub const CELL: u64 = 16;
 
 /// Arguments: the frame's address, the first cell, the number of cells, two key words, and the
-/// address of two words that the cells' hash is added to.
+/// address of a pair of words for each block. The cells' hash is added to the sum of those pairs.
 pub static KERNEL: Kernel = Kernel { name: "vramp_hash", ptx: include_str!("../kernels/hash.ptx"), cpu: run };
 
 fn mix(x: u64) -> u64 {

@@ -1,6 +1,7 @@
 //! One small trait over a GPU's driver, and its back ends. They translate; they hold no policy.
 
 pub mod cpu;
+pub mod cuda;
 mod error;
 pub mod hash;
 
@@ -27,8 +28,28 @@ pub struct Frame(pub u64);
 pub struct Stream {
     /// The back end's handle.
     pub handle: usize,
-    /// The context that the stream belongs to, where the back end has contexts.
+    /// The context that the stream belongs to, or 0 if there is none or it is not known.
     pub context: usize,
+}
+
+/// How a stream is ordered against others without being asked to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ordering {
+    /// Against none.
+    Independent,
+    /// Against its context's legacy stream.
+    Blocking,
+    /// Against every blocking stream of its context.
+    Legacy,
+}
+
+/// What does not change about a stream.
+#[derive(Clone, Copy, Debug)]
+pub struct StreamInfo {
+    /// Its context.
+    pub context: usize,
+    /// Its implicit order.
+    pub ordering: Ordering,
 }
 
 /// A point in a stream that the host can ask about.
@@ -48,11 +69,14 @@ pub struct Info {
     pub granularity: u64,
 }
 
+/// The threads in each block of a kernel's grid.
+pub const BLOCK_THREADS: u32 = 256;
+
 /// A kernel in the form that each back end runs. Every parameter is one 64-bit word.
 pub struct Kernel {
     /// The entry point's name in `ptx`.
     pub name: &'static str,
-    /// The GPU form. It must give the same result on a grid of any size.
+    /// The GPU form.
     pub ptx: &'static str,
     /// The CPU form, which does the whole grid's work.
     pub cpu: unsafe fn(args: &[u64]),
@@ -82,11 +106,19 @@ pub trait Device: Send + Sync {
     unsafe fn map(&self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()>;
     /// Unmaps whole, adjacent mappings at once, without waiting for any stream.
     unsafe fn unmap(&self, start: Addr, len: u64) -> Result<()>;
+    /// Takes a little memory that both the host and kernels can use at the address returned.
+    fn create_mailbox(&self, len: u64) -> Result<Addr>;
+    /// Returns a mailbox that no work uses.
+    unsafe fn destroy_mailbox(&self, start: Addr, len: u64) -> Result<()>;
 
     /// Makes a stream that is ordered against no other.
     fn create_stream(&self) -> Result<Stream>;
     /// Destroys a stream. Its queued work still runs.
     unsafe fn destroy_stream(&self, stream: Stream) -> Result<()>;
+    /// Describes a stream, which need not have come from `create_stream`.
+    unsafe fn describe_stream(&self, stream: Stream) -> Result<StreamInfo>;
+    /// Waits as long as the stream's queued work takes.
+    unsafe fn synchronize(&self, stream: Stream) -> Result<()>;
     /// Makes an event that can be recorded on `stream`, and on others of its context.
     unsafe fn create_event(&self, stream: Stream) -> Result<Event>;
     /// Destroys an event, complete or not.
@@ -102,7 +134,9 @@ pub trait Device: Send + Sync {
     unsafe fn upload(&self, to: Addr, bytes: &[u8], stream: Stream) -> Result<()>;
     /// Reads mapped memory into `bytes` after the stream's queued work, and waits until it is done.
     unsafe fn download(&self, bytes: &mut [u8], from: Addr, stream: Stream) -> Result<()>;
-    /// Queues a kernel on a grid that suits `items` independent pieces of work. The arguments must
-    /// be what the kernel expects.
-    unsafe fn launch(&self, kernel: &'static Kernel, items: u64, args: &[u64], stream: Stream) -> Result<()>;
+    /// Loads a kernel ahead of its first launch, since loading may wait for running work.
+    fn load(&self, kernel: &'static Kernel) -> Result<()>;
+    /// Queues a kernel on a grid of `blocks` blocks. The arguments must be what the kernel expects.
+    unsafe fn launch(&self, kernel: &'static Kernel, blocks: u32, args: &[u64], stream: Stream)
+    -> Result<()>;
 }

@@ -218,6 +218,13 @@ entry_points! {
         context.set(lock()?.context_of(stream)?)
     }
 
+    #[since(5050, cuStreamGetFlags_ptsz)]
+    fn cuStreamGetFlags(stream: Handle, flags: Out<u32>) {
+        let mut driver = lock()?;
+        let stream = driver.resolve(stream)?;
+        flags.set(u32::from(driver.streams[&stream].kind == Kind::NonBlocking))
+    }
+
     #[since(12000, cuStreamGetId_ptsz)]
     fn cuStreamGetId(stream: Handle, id: Out<u64>) {
         id.set(lock()?.resolve(stream)? as u64)

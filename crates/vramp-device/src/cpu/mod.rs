@@ -12,7 +12,10 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::{Addr, Device, Error, Event, Frame, Info, Kernel, Result, Stream, Tier};
+use crate::{
+    Addr, Device, Error, Event, Frame, Info, Kernel, Ordering as StreamOrdering, Result, Stream, StreamInfo,
+    Tier,
+};
 use memory::Memory;
 pub use queue::Mark;
 use queue::Queue;
@@ -144,6 +147,17 @@ impl Device for CpuDevice {
         self.shared.memory.lock().unmap(start, len)
     }
 
+    fn create_mailbox(&self, len: u64) -> Result<Addr> {
+        Ok(Box::into_raw(vec![0u128; len.div_ceil(16) as usize].into_boxed_slice()).cast::<u128>() as Addr)
+    }
+
+    unsafe fn destroy_mailbox(&self, start: Addr, len: u64) -> Result<()> {
+        let cells = std::ptr::slice_from_raw_parts_mut(start as *mut u128, len.div_ceil(16) as usize);
+        // SAFETY: `create_mailbox` leaked this very box, and the caller is done with it.
+        drop(unsafe { Box::from_raw(cells) });
+        Ok(())
+    }
+
     fn create_stream(&self) -> Result<Stream> {
         let (handle, queue) = (self.new_handle(), Queue::spawn(self.shared.clone())?);
         self.streams.lock().insert(handle, queue);
@@ -152,6 +166,14 @@ impl Device for CpuDevice {
 
     unsafe fn destroy_stream(&self, stream: Stream) -> Result<()> {
         self.streams.lock().remove(&stream.handle).map(drop).ok_or_else(|| unknown("destroy_stream", stream))
+    }
+
+    unsafe fn describe_stream(&self, stream: Stream) -> Result<StreamInfo> {
+        self.mark(stream).map(|_| StreamInfo { context: 0, ordering: StreamOrdering::Independent })
+    }
+
+    unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
+        CpuDevice::synchronize(self, stream)
     }
 
     unsafe fn create_event(&self, _stream: Stream) -> Result<Event> {
@@ -200,10 +222,14 @@ impl Device for CpuDevice {
         self.synchronize(stream)
     }
 
+    fn load(&self, _kernel: &'static Kernel) -> Result<()> {
+        Ok(())
+    }
+
     unsafe fn launch(
         &self,
         kernel: &'static Kernel,
-        _items: u64,
+        _blocks: u32,
         args: &[u64],
         stream: Stream,
     ) -> Result<()> {
