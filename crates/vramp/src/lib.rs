@@ -1,7 +1,13 @@
 //! The vramp runtime: one memory budget for a process, pooled and paged.
 
+mod error;
 mod host_limit;
+mod runtime;
 pub mod settings;
+mod stats;
 
+pub use error::{Error, Result};
 pub use host_limit::{HostMemory, host_limit};
+pub use runtime::{Account, Buffer, Config, Layout, Queue, Runtime, Use};
 pub use settings::{MIN_BUDGET, Settings, SettingsError};
+pub use stats::Stats;

@@ -1,0 +1,46 @@
+//! What can go wrong in the runtime.
+
+use vramp_device::Addr;
+use vramp_plan::size::Bytes;
+
+/// A runtime call's outcome.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failed runtime call. The runtime stays usable, and no buffer has lost its bytes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum Error {
+    /// Every tier is full.
+    #[error(
+        "no room for {asked} beside the {live} in use: VRAM ({vram}) and host memory ({host}) are \
+         full; raise --vram or --host"
+    )]
+    OutOfMemory { asked: Bytes, live: Bytes, vram: Bytes, host: Bytes },
+    /// The budget is too small to page in.
+    #[error(
+        "a VRAM budget of {budget} is below the least of {least}; raise --vram or free memory on the GPU"
+    )]
+    BudgetTooSmall { budget: Bytes, least: Bytes },
+    /// An allocation of nothing, or with an alignment that is not a power of two.
+    #[error(
+        "cannot allocate {bytes} bytes aligned to {align}: the size must be above 0, and the alignment a power of two up to 1 GiB"
+    )]
+    BadAllocation { bytes: u64, align: u64 },
+    /// A free of an address where no live buffer starts.
+    #[error("{address:#x} is not the start of a live buffer: it was freed already, or never allocated here")]
+    NotABuffer { address: Addr },
+    /// A copy or a memset of bytes that no one buffer holds.
+    #[error(
+        "the {bytes} bytes at {address:#x} are not within one live buffer; check the size, and that the buffer is not freed"
+    )]
+    OutOfBounds { address: Addr, bytes: u64 },
+    /// Running work kept every frame busy, and host memory had no room to stand in.
+    #[error(
+        "waited {seconds} s for running work to let go of memory, with host memory full; raise --vram or --host"
+    )]
+    Timeout { seconds: u64 },
+    /// The device failed.
+    #[error(transparent)]
+    Device(#[from] vramp_device::Error),
+}

@@ -1,0 +1,145 @@
+//! Allocating and freeing, and the accounts that buffers are charged to.
+
+use vramp_device::Addr;
+use vramp_plan::order::Marks;
+use vramp_plan::pager::{Ask, Effort, Gauge, NotABuffer};
+
+use super::memory::LARGEST_ALIGNMENT;
+use super::{Queue, Runtime, State};
+use crate::{Error, Result};
+
+/// What to allocate.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// The size, above zero.
+    pub bytes: u64,
+    /// A power of two. Every buffer is aligned to at least 512 bytes.
+    pub align: u64,
+    /// The account to charge: a small number of the caller's choosing.
+    pub account: u32,
+}
+
+impl From<u64> for Layout {
+    fn from(bytes: u64) -> Self {
+        Layout { bytes, align: 1, account: 0 }
+    }
+}
+
+/// A live buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// Its address.
+    pub start: Addr,
+    /// The size that was asked for.
+    pub bytes: u64,
+    /// Its number, which no other buffer of the runtime ever has.
+    pub serial: u64,
+    /// The account that it is charged to.
+    pub account: u32,
+}
+
+/// An account's figures, whose peaks the caller may reset.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Account {
+    /// The sizes of its live buffers.
+    pub used: Gauge,
+    /// Those, and the VRAM that the runtime holds beyond all live bytes.
+    pub reserved: Gauge,
+}
+
+impl State {
+    #[inline]
+    fn account(&mut self, number: u32) -> &mut Account {
+        if self.accounts.len() <= number as usize {
+            self.accounts.resize(number as usize + 1, Account::default());
+        }
+        &mut self.accounts[number as usize]
+    }
+
+    #[inline]
+    fn charge(&mut self, number: u32, bytes: u64) -> &mut Account {
+        let counters = self.pager.counters();
+        let spare = counters.held.now.saturating_sub(counters.live.now);
+        let account = self.account(number);
+        account.used.add(bytes);
+        account.reserved.now = account.used.now;
+        account.reserved.add(spare);
+        account
+    }
+
+    /// Frees an account's buffers, which no work may be using.
+    pub(super) fn free_account(&mut self, number: u32) {
+        for buffer in self.pager.live_buffers().filter(|buffer| buffer.tag == number).collect::<Vec<_>>() {
+            self.pager.free(buffer.start, None, &Marks::default()).expect("it is live");
+        }
+        self.account(number).used.now = 0;
+    }
+}
+
+impl Runtime {
+    /// Allocates a buffer that work on `queue` may use from now on, or any work if there is none.
+    ///
+    /// # Safety
+    /// The queue must be valid, and not capturing.
+    pub unsafe fn allocate(&self, layout: Layout, queue: Option<Queue>) -> Result<Addr> {
+        let Layout { bytes, align, account } = layout;
+        if bytes == 0 || !align.is_power_of_two() || align > LARGEST_ALIGNMENT {
+            return Err(Error::BadAllocation { bytes, align });
+        }
+        let (state, device) = (&mut self.shared.state.lock(), &*self.shared.device);
+        let stream = queue.map(|queue| state.stream_id(queue, device)).transpose()?;
+        let ask = Ask { bytes, align, stream, tag: account };
+        let allocation = match state.pager.allocate(ask, Effort::Quick) {
+            Ok(allocation) => allocation,
+            Err(_) => {
+                state.poll_streams(device)?;
+                state.pager.allocate(ask, Effort::Full).map_err(|_| state.out_of_memory(bytes))?
+            }
+        };
+        if let Some(Err(error)) = allocation.request.map(|request| self.shared.fulfil(state, request)) {
+            state.pager.free(allocation.start, stream, &Marks::default()).expect("it was just allocated");
+            return Err(if let Error::OutOfMemory { .. } = error {
+                state.out_of_memory(bytes)
+            } else {
+                error
+            });
+        }
+        state.charge(account, bytes);
+        Ok(self.shared.memory.address(allocation.start))
+    }
+
+    /// Frees a buffer after the work now on `queue`, or after all work so far if there is none.
+    ///
+    /// # Safety
+    /// The queue must be valid, and not capturing. No later work may use the buffer.
+    pub unsafe fn free(&self, address: Addr, queue: Option<Queue>) -> Result<()> {
+        let (state, device) = (&mut *self.shared.state.lock(), &*self.shared.device);
+        let stream = queue.map(|queue| state.stream_id(queue, device)).transpose()?;
+        let also_after = match stream {
+            Some(stream) => state.queues.implicit_order(stream, &state.pager.clocks),
+            None => state.poll_streams(device).map(|()| state.pager.clocks.unfinished())?,
+        };
+        let freed = state.pager.free(self.shared.memory.offset(address), stream, &also_after);
+        let freed = freed.map_err(|NotABuffer| Error::NotABuffer { address })?;
+        state.account(freed.tag).used.now -= freed.bytes;
+        Ok(())
+    }
+
+    /// The live buffer that holds the byte at `address`, wherever that byte is now.
+    pub fn find(&self, address: Addr) -> Option<Buffer> {
+        let memory = &self.shared.memory;
+        let found = self.shared.state.lock().pager.find(memory.offset(address))?;
+        let (start, bytes) = (memory.address(found.start), found.bytes);
+        (address < start + bytes).then_some(Buffer {
+            start,
+            bytes,
+            serial: found.id.serial,
+            account: found.tag,
+        })
+    }
+
+    /// Reads an account, or resets its peaks.
+    pub fn with_account<T>(&self, number: u32, visit: impl FnOnce(&mut Account) -> T) -> T {
+        visit(self.shared.state.lock().charge(number, 0))
+    }
+}

@@ -1,0 +1,46 @@
+//! The limits that a runtime starts with.
+
+use std::time::Duration;
+
+use vramp_plan::size::Size;
+
+/// A runtime's limits.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The most VRAM that it may hold.
+    pub vram: u64,
+    /// The most pinned host memory that it may hold.
+    pub host: u64,
+    /// How long a launch waits for running work before it maps pages from host memory instead.
+    pub patience: Duration,
+    /// How long a frame stays unused before it goes back to the driver: once to twice this.
+    pub linger: Duration,
+    /// Damages the fetched page with this number, from 1, to prove that a check notices.
+    pub corrupt_fetch: Option<u64>,
+    /// The first thing that the background thread runs.
+    pub on_background_start: fn(),
+}
+
+impl Config {
+    /// Limits of `vram` and `host` bytes.
+    pub fn new(vram: u64, host: u64) -> Config {
+        Config {
+            vram,
+            host,
+            patience: Duration::from_secs(2),
+            linger: Duration::from_secs(5),
+            corrupt_fetch: None,
+            on_background_start: || {},
+        }
+    }
+
+    /// The budget that `asked` comes to on a device with `free` of `total` bytes free. The default
+    /// leaves a margin for the kernels, local memory and workspaces that the driver allocates later.
+    pub fn budget(asked: Option<Size>, free: u64, total: u64) -> u64 {
+        match asked {
+            Some(asked) => asked.of(total).min(total),
+            None => free - (total / 32).clamp(512 << 20, 2 << 30).min(free / 4),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The device's side of the heap: its address ranges, frames and mappings.
+//!
+//! Each frame is mapped at a private alias for its whole life. Bytes move between aliases, so the
+//! program can never see a page half copied.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use vramp_device::{Addr, Device, Frame, Result};
+use vramp_plan::pager::{FrameId, Geometry, PageId, Tier};
+
+/// The largest alignment that a buffer can ask for.
+pub(super) const LARGEST_ALIGNMENT: u64 = 1 << 30;
+
+pub(super) struct Memory {
+    device: Arc<dyn Device>,
+    geometry: Geometry,
+    /// The heap, then the aliases.
+    start: Addr,
+    frames: Mutex<FxHashMap<FrameId, Frame>>,
+    mapped: Mutex<FxHashSet<PageId>>,
+}
+
+fn reserved_len(geometry: Geometry) -> u64 {
+    geometry.span() + u64::from(geometry.vram_frames + geometry.host_frames) * geometry.page_bytes
+}
+
+impl Memory {
+    pub fn new(device: Arc<dyn Device>, geometry: Geometry) -> Result<Self> {
+        let start = device.reserve(reserved_len(geometry), LARGEST_ALIGNMENT)?;
+        Ok(Memory { device, geometry, start, frames: Mutex::default(), mapped: Mutex::default() })
+    }
+
+    #[inline]
+    pub fn heap(&self) -> Range<Addr> {
+        self.start..self.start + self.geometry.span()
+    }
+
+    /// The heap's offset of any address. Those outside the heap give offsets outside it.
+    #[inline]
+    pub fn offset(&self, address: Addr) -> u64 {
+        address.wrapping_sub(self.start)
+    }
+
+    #[inline]
+    pub fn address(&self, offset: u64) -> Addr {
+        self.start + offset
+    }
+
+    pub fn alias(&self, frame: FrameId) -> Addr {
+        let before = if frame.tier == Tier::Host { self.geometry.vram_frames } else { 0 };
+        self.heap().end + u64::from(before + frame.index) * self.geometry.page_bytes
+    }
+
+    fn page_address(&self, page: PageId) -> Addr {
+        self.address(u64::from(page.0) * self.geometry.page_bytes)
+    }
+
+    pub fn create(&self, id: FrameId) -> Result<()> {
+        let tier = if id.tier == Tier::Host { vramp_device::Tier::Host } else { vramp_device::Tier::Vram };
+        let frame = self.device.create_frame(tier, self.geometry.page_bytes)?;
+        // SAFETY: the pager numbers each frame once, so the alias is unmapped. The frame is new.
+        unsafe {
+            let mapped = self.device.map(self.alias(id), &[frame], self.geometry.page_bytes);
+            mapped.inspect_err(|_| _ = self.device.destroy_frame(frame))?;
+        }
+        self.frames.lock().insert(id, frame);
+        Ok(())
+    }
+
+    pub fn destroy(&self, id: FrameId) -> Result<()> {
+        // SAFETY: the pager destroys only frames that exist, are idle and are mapped at no page.
+        unsafe {
+            self.device.unmap(self.alias(id), self.geometry.page_bytes)?;
+            // Without its alias the frame is of no use, so a failure here cannot give it back.
+            _ = self.device.destroy_frame(self.frames.lock().remove(&id).expect("the frame exists"));
+        }
+        Ok(())
+    }
+
+    pub fn map(&self, page: PageId, frame: FrameId) -> Result<()> {
+        let frame = self.frames.lock()[&frame];
+        // SAFETY: the pager maps only unmapped pages, onto frames that exist.
+        unsafe { self.device.map(self.page_address(page), &[frame], self.geometry.page_bytes) }?;
+        self.mapped.lock().insert(page);
+        Ok(())
+    }
+
+    pub fn unmap(&self, page: PageId) -> Result<()> {
+        // SAFETY: the pager unmaps only mapped pages whose work has finished.
+        unsafe { self.device.unmap(self.page_address(page), self.geometry.page_bytes) }?;
+        self.mapped.lock().remove(&page);
+        Ok(())
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        let pages: Vec<_> = self.mapped.get_mut().iter().copied().collect();
+        pages.into_iter().for_each(|page| _ = self.unmap(page));
+        let frames: Vec<_> = self.frames.get_mut().keys().copied().collect();
+        frames.into_iter().for_each(|frame| _ = self.destroy(frame));
+        // SAFETY: the reservation is this value's own, and nothing is mapped in it any more.
+        _ = unsafe { self.device.unreserve(self.start, reserved_len(self.geometry)) };
+    }
+}

@@ -1,0 +1,194 @@
+//! One device's runtime: the pager of `vramp-plan`, and a thin layer that carries out its steps.
+//!
+//! One lock guards the pager. Steps, the program's own calls and every wait happen outside it.
+
+mod buffers;
+mod config;
+mod memory;
+mod mover;
+mod queues;
+mod timeline;
+mod transfers;
+mod work;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use buffers::{Account, Buffer, Layout};
+pub use config::Config;
+use parking_lot::{Condvar, Mutex};
+pub use queues::Queue;
+use transfers::Transfers;
+use vramp_device::{Addr, Device};
+use vramp_plan::order::StreamId;
+use vramp_plan::pager::{Geometry, Pager, Tier};
+use vramp_plan::policy::Lru;
+use vramp_plan::size::Bytes;
+pub use work::Use;
+
+use crate::{Error, Result, Stats};
+
+/// The fewest frames that paging can work with.
+const FEWEST_FRAMES: u64 = 8;
+
+struct State {
+    pager: Pager,
+    queues: queues::Queues,
+    accounts: Vec<Account>,
+    /// A step's error. No step starts until a request has taken it.
+    failure: Option<vramp_device::Error>,
+    stalled: Duration,
+    stopping: bool,
+}
+
+impl State {
+    #[inline]
+    fn stream_id(&mut self, queue: Queue, device: &dyn Device) -> vramp_device::Result<StreamId> {
+        self.queues.id(queue, device, &mut self.pager.clocks)
+    }
+
+    fn poll_streams(&mut self, device: &dyn Device) -> vramp_device::Result<()> {
+        self.queues.poll(device, &mut self.pager.clocks)
+    }
+
+    fn out_of_memory(&self, asked: u64) -> Error {
+        let [vram, host] = [Tier::Vram, Tier::Host].map(|tier| Bytes(self.pager.limit(tier)));
+        Error::OutOfMemory { asked: Bytes(asked), live: Bytes(self.pager.counters().live.now), vram, host }
+    }
+}
+
+struct Shared {
+    device: Arc<dyn Device>,
+    config: Config,
+    state: Mutex<State>,
+    wake_mover: Condvar,
+    // Dropped before `memory`, whose frames they use.
+    transfers: Mutex<vramp_device::Result<Transfers>>,
+    memory: memory::Memory,
+}
+
+/// A heap on one device, kept within a budget. Dropping it unmaps every buffer, so the work that
+/// uses them must have finished.
+pub struct Runtime {
+    shared: Arc<Shared>,
+    mover: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Runtime {
+    /// Starts a runtime. It takes memory only as buffers need it.
+    pub fn new(device: Arc<dyn Device>, config: Config) -> Result<Runtime> {
+        let least = FEWEST_FRAMES * device.info().granularity;
+        if config.vram < least {
+            return Err(Error::BudgetTooSmall { budget: Bytes(config.vram), least: Bytes(least) });
+        }
+        let geometry = Geometry::new(config.vram, config.host, device.info().granularity);
+        let state = State {
+            pager: Pager::new(geometry, Box::new(Lru)),
+            queues: Default::default(),
+            accounts: Vec::new(),
+            failure: None,
+            stalled: Duration::ZERO,
+            stopping: false,
+        };
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            wake_mover: Condvar::new(),
+            transfers: Mutex::new(Ok(Transfers::new(device.clone(), config.corrupt_fetch)?)),
+            memory: memory::Memory::new(device.clone(), geometry)?,
+            device,
+            config,
+        });
+        let for_mover = shared.clone();
+        let mover =
+            std::thread::Builder::new().name("vramp-mover".into()).spawn(move || for_mover.run_mover());
+        let mover = mover.map_err(|error| {
+            vramp_device::Error::Unavailable(format!("cannot start a thread ({error}); raise ulimit -u"))
+        })?;
+        Ok(Runtime { shared, mover: Mutex::new(Some(mover)) })
+    }
+
+    /// The addresses that buffers come from.
+    #[inline]
+    pub fn heap(&self) -> Range<Addr> {
+        self.shared.memory.heap()
+    }
+
+    /// Its limits.
+    pub fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    /// Roughly how many more bytes can be allocated before all tiers are full.
+    pub fn room(&self) -> u64 {
+        self.shared.state.lock().pager.room()
+    }
+
+    /// Gives unused frames back to the driver, until it holds no more than `keep` bytes of VRAM or
+    /// none is unused.
+    pub fn trim(&self, keep: u64) {
+        let state = &mut self.shared.state.lock();
+        state.pager.trim(keep);
+        self.shared.catch_up(state);
+    }
+
+    /// Its figures.
+    pub fn stats(&self) -> Stats {
+        let state = self.shared.state.lock();
+        let counters = state.pager.counters();
+        Stats {
+            budget_bytes: self.shared.config.vram,
+            host_limit_bytes: self.shared.config.host,
+            allocations: counters.allocations,
+            launches: counters.launches,
+            launches_from_host: counters.launches_from_host,
+            live_bytes: counters.live.now,
+            peak_live_bytes: counters.live.peak,
+            held_bytes: counters.held.now,
+            peak_held_bytes: counters.held.peak,
+            host_bytes: counters.host.now,
+            peak_host_bytes: counters.host.peak,
+            bytes_in: counters.bytes_in,
+            bytes_out: counters.bytes_out,
+            page_maps: counters.maps,
+            stall_seconds: state.stalled.as_secs_f64(),
+            ..Stats::default()
+        }
+    }
+
+    /// Lives through `reset`, which destroys the device's streams, events and kernels but not its
+    /// frames. The buffers of account `doomed` are freed, and all others keep their bytes.
+    ///
+    /// # Safety
+    /// All of the program's work must have finished.
+    pub unsafe fn outlive_reset(&self, doomed: u32, reset: impl FnOnce()) {
+        let shared = &*self.shared;
+        let state = &mut shared.state.lock();
+        let State { queues, pager, .. } = &mut **state;
+        queues.close(|_| true, &*shared.device, &mut pager.clocks);
+        state.free_account(doomed);
+        state.pager.trim(0);
+        shared.catch_up(state);
+        shared.finish_steps(state);
+        let mut transfers = shared.transfers.lock();
+        *transfers = Err(vramp_device::Error::Unavailable("the device is being reset".into()));
+        reset();
+        *transfers = Transfers::new(shared.device.clone(), None);
+    }
+
+    /// Ends the background thread, as before the driver shuts down. Calls still page for themselves.
+    pub fn stop_background(&self) {
+        self.shared.state.lock().stopping = true;
+        self.shared.wake_mover.notify_one();
+        _ = self.mover.lock().take().map(JoinHandle::join);
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.stop_background();
+        let state = &mut *self.shared.state.lock();
+        state.queues.close(|_| true, &*self.shared.device, &mut state.pager.clocks);
+    }
+}

@@ -1,0 +1,180 @@
+//! Carries out the pager's steps, on a background thread and on any thread that waits for pages.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+use vramp_plan::pager::{Outcome, Progress, RequestId, Step};
+
+use super::{Shared, State};
+use crate::{Error, Result};
+
+/// How long a request may go without progress once it has stopped being patient.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// How long the background thread keeps looking for work after the last that it found.
+const ATTENTION_SPAN: Duration = Duration::from_millis(20);
+
+type Guard<'a> = MutexGuard<'a, State>;
+
+/// Pauses between polls: not at all just after something happened, then for longer and longer.
+fn pause(state: &mut Guard<'_>, quiet_for: Duration) {
+    MutexGuard::unlocked(state, || match quiet_for.as_micros() {
+        ..400 => std::thread::yield_now(),
+        400..50_000 => std::thread::sleep(Duration::from_micros(10)),
+        _ => std::thread::sleep(Duration::from_micros(500)),
+    });
+}
+
+impl State {
+    fn finish(&mut self, step: &Step, result: vramp_device::Result<Option<vramp_plan::pager::Hash>>) {
+        let outcome = match result {
+            Ok(hash) => Outcome::Done(hash),
+            Err(vramp_device::Error::OutOfMemory { .. }) if matches!(step, Step::Create(_)) => {
+                Outcome::NoMemory
+            }
+            Err(error) => {
+                self.failure.get_or_insert(error);
+                Outcome::Failed
+            }
+        };
+        self.pager.finish(step, outcome);
+    }
+}
+
+impl Shared {
+    /// Reports what has finished, and returns whether any step has.
+    fn poll(&self, state: &mut Guard<'_>) -> bool {
+        if let Err(error) = state.poll_streams(&*self.device) {
+            state.failure.get_or_insert(error);
+        }
+        if state.pager.is_idle() {
+            return false;
+        }
+        let ended = self
+            .transfers
+            .try_lock()
+            .and_then(|mut lanes| Some(lanes.as_mut().ok()?.poll()))
+            .unwrap_or_default();
+        let any = !ended.is_empty();
+        ended.into_iter().for_each(|(step, result)| state.finish(&step, result));
+        any
+    }
+
+    /// Carries out the next step outside the lock, and returns whether there was one.
+    fn step(&self, state: &mut Guard<'_>) -> bool {
+        let Some(step) = state.failure.is_none().then(|| state.pager.next_step()).flatten() else {
+            return false;
+        };
+        let ended = MutexGuard::unlocked(state, || match step {
+            Step::Create(frame) => Some(self.memory.create(frame)),
+            Step::Destroy(frame) => Some(self.memory.destroy(frame)),
+            Step::Map { page, frame } => Some(self.memory.map(page, frame)),
+            Step::Unmap { page } => Some(self.memory.unmap(page)),
+            _ => match &mut *self.transfers.lock() {
+                Ok(transfers) => transfers.start(&step, &self.memory).err().map(Err),
+                Err(error) => Some(Err(error.clone())),
+            },
+        });
+        if let Some(result) = ended {
+            state.finish(&step, result.map(|()| None));
+        }
+        true
+    }
+
+    /// Waits until a request is granted, or cancels it. The lock is free for most of that time.
+    pub(super) fn fulfil(&self, state: &mut Guard<'_>, request: RequestId) -> Result<()> {
+        let start = Instant::now();
+        if !state.pager.fits() {
+            self.wake_mover.notify_one();
+        }
+        let result = self.wait_until_ready(state, request);
+        match result {
+            Ok(()) => state.pager.grant(request),
+            Err(_) => state.pager.cancel(request),
+        }
+        state.stalled += start.elapsed();
+        result
+    }
+
+    fn wait_until_ready(&self, state: &mut Guard<'_>, request: RequestId) -> Result<()> {
+        let (mut fewest_missing, mut expired) = (None, false);
+        let (mut last_progress, mut last_event) = (Instant::now(), Instant::now());
+        loop {
+            let mut busy = self.poll(state);
+            let missing = match state.pager.progress(request) {
+                Progress::Ready => return Ok(()),
+                Progress::Missing(missing) => missing,
+                // Those ahead are bounded by this same loop.
+                Progress::Queued => {
+                    pause(state, last_event.elapsed());
+                    continue;
+                }
+            };
+            if fewest_missing.is_none() {
+                // What failed before this request's turn gets another try.
+                state.failure = None;
+            }
+            if let Some(error) = state.failure.take() {
+                return Err(error.into());
+            }
+            if fewest_missing.replace(missing) != Some(missing) {
+                last_progress = Instant::now();
+            }
+            busy |= self.step(state);
+            let (stuck, waited) = (!busy && state.pager.is_stuck(), last_progress.elapsed());
+            if !expired && (stuck || waited > self.config.patience) {
+                state.pager.expire();
+                expired = true;
+            } else if stuck && state.pager.clocks.unfinished().iter().count() == 0 {
+                return Err(state.out_of_memory(missing as u64 * state.pager.page_bytes()));
+            } else if waited > LONGEST_WAIT {
+                return Err(Error::Timeout { seconds: LONGEST_WAIT.as_secs() });
+            } else if busy {
+                last_event = Instant::now();
+            } else {
+                pause(state, last_event.elapsed());
+            }
+        }
+    }
+
+    /// Carries out every step that can be taken without waiting.
+    pub(super) fn catch_up(&self, state: &mut Guard<'_>) {
+        self.poll(state);
+        // A job that is paging on other threads would never run out of steps.
+        let most_steps = 4 * (self.config.vram + self.config.host) / state.pager.page_bytes();
+        (0..most_steps).take_while(|_| self.step(state)).for_each(drop);
+    }
+
+    /// Waits until no step is under way. Steps wait for no work of the program's, so they end.
+    pub(super) fn finish_steps(&self, state: &mut Guard<'_>) {
+        let (start, failure) = (Instant::now(), state.failure.take());
+        // A failure keeps other threads from starting more.
+        state.failure = Some(vramp_device::Error::Unavailable("the device is being reset".into()));
+        while !state.pager.is_idle() && start.elapsed() < LONGEST_WAIT {
+            self.poll(state);
+            pause(state, start.elapsed());
+        }
+        state.failure = failure;
+    }
+
+    /// The background thread's life.
+    pub(super) fn run_mover(&self) {
+        (self.config.on_background_start)();
+        let state = &mut self.state.lock();
+        let mut last_event = Instant::now();
+        let mut next_settling = last_event + self.config.linger;
+        while !state.stopping {
+            if Instant::now() >= next_settling {
+                next_settling = Instant::now() + self.config.linger;
+                state.pager.settle();
+            }
+            if self.poll(state) | self.step(state) {
+                last_event = Instant::now();
+            } else if !state.pager.is_idle() || (!state.pager.fits() && last_event.elapsed() < ATTENTION_SPAN)
+            {
+                pause(state, last_event.elapsed());
+            } else if !self.wake_mover.wait_until(state, next_settling).timed_out() {
+                last_event = Instant::now();
+            }
+        }
+    }
+}

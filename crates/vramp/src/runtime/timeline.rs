@@ -1,0 +1,83 @@
+//! Learns how far a stream has come, from an event recorded after each piece of work.
+
+use std::collections::VecDeque;
+
+use vramp_device::{Device, Event, Result, Stream};
+
+/// With this many events unfinished, finished ones are looked for before a new one is made.
+const EVENTS_BEFORE_REUSE: usize = 64;
+/// With this many, the newest is recorded again instead.
+const MOST_EVENTS: usize = 2048;
+
+/// One stream's events. Its stream must stay valid for as long as `fence` is called.
+pub(super) struct Timeline {
+    stream: Stream,
+    submitted: u64,
+    passed: u64,
+    pending: VecDeque<(u64, Event)>,
+    spare: Vec<Event>,
+}
+
+impl Timeline {
+    /// Counts on from `ticket`.
+    pub fn new(stream: Stream, ticket: u64) -> Self {
+        Timeline { stream, submitted: ticket, passed: ticket, pending: VecDeque::new(), spare: Vec::new() }
+    }
+
+    pub fn passed(&self) -> u64 {
+        self.passed
+    }
+
+    /// Gives the work queued so far a ticket. If that fails, it passes with the next ticket.
+    pub fn fence(&mut self, device: &dyn Device) -> (u64, Result<()>) {
+        self.submitted += 1;
+        let recorded = self.take_event(device).and_then(|event| {
+            // SAFETY: the event is this timeline's own, and the stream is valid.
+            unsafe { device.record(event, self.stream) }.inspect_err(|_| self.spare.push(event))?;
+            self.pending.push_back((self.submitted, event));
+            Ok(())
+        });
+        (self.submitted, recorded)
+    }
+
+    fn take_event(&mut self, device: &dyn Device) -> Result<Event> {
+        if self.spare.is_empty() && self.pending.len() >= EVENTS_BEFORE_REUSE {
+            self.poll(device)?;
+        }
+        match self.spare.pop() {
+            Some(event) => Ok(event),
+            None if self.pending.len() >= MOST_EVENTS => Ok(self.pending.pop_back().expect("not empty").1),
+            // SAFETY: the stream is valid.
+            None => unsafe { device.create_event(self.stream) },
+        }
+    }
+
+    /// The last ticket that has passed. Events complete in order, so it gallops, then bisects.
+    pub fn poll(&mut self, device: &dyn Device) -> Result<u64> {
+        let (mut complete, mut incomplete, mut stride) = (0, self.pending.len(), 1);
+        while complete < incomplete {
+            let probe = complete + (stride - 1).min((incomplete - complete) / 2);
+            // SAFETY: the event is this timeline's own.
+            if unsafe { device.is_complete(self.pending[probe].1) }? {
+                (complete, stride) = (probe + 1, stride * 8);
+            } else {
+                incomplete = probe;
+            }
+        }
+        for (ticket, event) in self.pending.drain(..complete) {
+            self.passed = ticket;
+            self.spare.push(event);
+        }
+        Ok(self.passed)
+    }
+
+    /// Destroys its events, and returns its last ticket. Its work must have finished.
+    pub fn close(&mut self, device: &dyn Device) -> u64 {
+        for event in self.pending.drain(..).map(|(_, event)| event).chain(self.spare.drain(..)) {
+            // SAFETY: the event is this timeline's own. A failure leaks nothing but the event.
+            _ = unsafe { device.destroy_event(event) };
+        }
+        self.passed = self.submitted;
+        self.submitted
+    }
+}

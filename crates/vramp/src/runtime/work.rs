@@ -1,0 +1,171 @@
+//! Running the program's work: its buffers are in place when it runs, and stay until it has.
+
+use std::ops::Range;
+
+use parking_lot::MutexGuard;
+use vramp_device::Addr;
+use vramp_plan::order::Mark;
+use vramp_plan::pager::{Claim, Pager};
+
+use super::{Queue, Runtime, State};
+use crate::{Error, Result};
+
+/// Memory that a piece of work names. Addresses outside the heap are passed over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// The whole buffer that an address is in, or one past the end of, if there is one.
+    Buffer(Addr),
+    /// These bytes, which must lie in one live buffer.
+    Bytes(Range<Addr>),
+    /// Every live buffer.
+    Everything,
+}
+
+impl Runtime {
+    /// Waits until `uses` are in place, and holds them there.
+    fn hold(&self, state: &mut MutexGuard<'_, State>, uses: &[Use]) -> Result<Claim> {
+        let mut claim = self.claim(&state.pager, uses)?;
+        if let Some(request) = state.pager.hold(&mut claim) {
+            self.shared.fulfil(state, request)?;
+        }
+        Ok(claim)
+    }
+
+    fn claim(&self, pager: &Pager, uses: &[Use]) -> Result<Claim> {
+        const WHOLE: Range<u64> = 0..u64::MAX;
+        let (mut claim, memory) = (Claim::default(), &self.shared.memory);
+        for used in uses {
+            match used {
+                Use::Buffer(address) => {
+                    let buffer = pager.find(memory.offset(*address));
+                    buffer.into_iter().for_each(|buffer| pager.name(&mut claim, buffer, WHOLE));
+                }
+                Use::Bytes(range) if range.is_empty() || !self.heap().contains(&range.start) => {}
+                Use::Bytes(range) => {
+                    let part = memory.offset(range.start)..memory.offset(range.end);
+                    let buffer = pager.find(part.start).filter(|buffer| part.end <= buffer.padded_end());
+                    let stray = Error::OutOfBounds { address: range.start, bytes: range.end - range.start };
+                    pager.name(&mut claim, buffer.ok_or(stray)?, part);
+                }
+                Use::Everything => {
+                    pager.live_buffers().for_each(|buffer| pager.name(&mut claim, buffer, WHOLE))
+                }
+            }
+        }
+        Ok(claim)
+    }
+
+    /// Brings `uses` in, calls `enqueue` to put the work on `queue`, and keeps them in until that
+    /// work has run. What does not fit in the budget is mapped from host memory.
+    ///
+    /// # Safety
+    /// The queue must be valid, and not capturing.
+    pub unsafe fn submit<T>(&self, queue: Queue, uses: &[Use], enqueue: impl FnOnce() -> T) -> Result<T> {
+        self.submit_marked(queue, uses, enqueue, |_, _, _| {})
+    }
+
+    fn submit_marked<T>(
+        &self,
+        queue: Queue,
+        uses: &[Use],
+        enqueue: impl FnOnce() -> T,
+        note: impl FnOnce(&mut Pager, Mark, &T),
+    ) -> Result<T> {
+        let (shared, device) = (&*self.shared, &*self.shared.device);
+        let mut state = shared.state.lock();
+        let stream = state.stream_id(queue, device)?;
+        let timeline = state.queues.timeline(stream);
+        let claim = self.hold(&mut state, uses)?;
+        drop(state);
+
+        let value = enqueue();
+        let mut timeline = timeline.lock();
+        let (ticket, fenced) = timeline.fence(device);
+        let passed = timeline.passed();
+        drop(timeline);
+
+        let pager = &mut shared.state.lock().pager;
+        let mark = Mark { stream, ticket };
+        pager.clocks.submit(mark);
+        pager.clocks.pass(Mark { stream, ticket: passed });
+        pager.release(&claim, Some(mark));
+        note(pager, mark, &value);
+        Ok(fenced.map(|()| value)?)
+    }
+
+    /// Brings in the buffers at `addresses`, and keeps them where they are until they are freed.
+    pub fn pin(&self, addresses: &[Addr]) -> Result<()> {
+        let state = &mut self.shared.state.lock();
+        let claim = self.hold(state, &addresses.iter().copied().map(Use::Buffer).collect::<Vec<_>>())?;
+        state.pager.pin(&claim);
+        state.pager.release(&claim, None);
+        Ok(())
+    }
+
+    /// Keeps `uses` mapped while `call` runs. It must queue no work that touches them.
+    pub fn with_mapped<T>(&self, uses: &[Use], call: impl FnOnce() -> T) -> Result<T> {
+        let claim = self.hold(&mut self.shared.state.lock(), uses)?;
+        let value = call();
+        self.shared.state.lock().pager.release(&claim, None);
+        Ok(value)
+    }
+
+    /// Calls `record`, which records the program's `event` on `queue` and says whether it did. Known
+    /// order between streams lets one take over another's frames before the host sees them free.
+    ///
+    /// # Safety
+    /// The queue must be valid, and not capturing.
+    pub unsafe fn record_event(
+        &self,
+        event: usize,
+        queue: Queue,
+        record: impl FnOnce() -> bool,
+    ) -> Result<()> {
+        let mut state = self.shared.state.lock();
+        state.queues.events.remove(&event);
+        let stream = state.stream_id(queue, &*self.shared.device)?;
+        let history = state.pager.clocks.history(stream);
+        drop(state);
+        if record() {
+            self.shared.state.lock().queues.events.insert(event, history);
+        }
+        Ok(())
+    }
+
+    /// Calls `wait`, which makes `queue` wait for the program's `event` and says whether it did.
+    ///
+    /// # Safety
+    /// The queue must be valid, and not capturing.
+    pub unsafe fn wait_event(&self, event: usize, queue: Queue, wait: impl FnOnce() -> bool) -> Result<()> {
+        let history = self.shared.state.lock().queues.events.get(&event).cloned().unwrap_or_default();
+        let note = |pager: &mut Pager, mark, waits: &bool| {
+            if *waits {
+                pager.clocks.wait_for(mark, &history);
+            }
+        };
+        self.submit_marked(queue, &[], wait, note).map(drop)
+    }
+
+    /// Forgets what an event stands for, or what all do.
+    pub fn forget_event(&self, event: Option<usize>) {
+        let events = &mut self.shared.state.lock().queues.events;
+        match event {
+            Some(event) => _ = events.remove(&event),
+            None => events.clear(),
+        }
+    }
+
+    /// Forgets the queues that `is_gone` picks, before their handles can be used again.
+    pub fn forget_queues(&self, is_gone: impl Fn(Queue) -> bool) {
+        self.shared.state.lock().queues.retire(|queue, _| is_gone(queue));
+    }
+
+    /// Forgets the queues of a context that is about to be destroyed.
+    ///
+    /// # Safety
+    /// All of the context's work must have finished.
+    pub unsafe fn forget_context(&self, context: usize) {
+        let state = &mut *self.shared.state.lock();
+        state.queues.close(|other| other == context, &*self.shared.device, &mut state.pager.clocks);
+    }
+}

@@ -1,0 +1,43 @@
+//! A runtime's figures, as `vramp run --stats` writes them.
+
+use serde::Serialize;
+
+/// What a runtime holds and has done. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The VRAM budget.
+    pub budget_bytes: u64,
+    /// The cap on pinned host memory.
+    pub host_limit_bytes: u64,
+    /// The number of allocations.
+    pub allocations: u64,
+    /// The number of launches, copies and memsets that named a buffer.
+    pub launches: u64,
+    /// The number of those that ran with some pages mapped from host memory.
+    pub launches_from_host: u64,
+    /// The sizes that live buffers asked for.
+    pub live_bytes: u64,
+    /// The most that was live at once.
+    pub peak_live_bytes: u64,
+    /// The VRAM held.
+    pub held_bytes: u64,
+    /// The most VRAM held at once.
+    pub peak_held_bytes: u64,
+    /// The pinned host memory held.
+    pub host_bytes: u64,
+    /// The most pinned host memory held at once.
+    pub peak_host_bytes: u64,
+    /// Copied into VRAM by the pager.
+    pub bytes_in: u64,
+    /// Copied out of VRAM by the pager.
+    pub bytes_out: u64,
+    /// Read from disk by the pager.
+    pub disk_read_bytes: u64,
+    /// Written to disk by the pager.
+    pub disk_written_bytes: u64,
+    /// The number of times that a page was mapped.
+    pub page_maps: u64,
+    /// The time that the program's threads spent waiting for pages, added up.
+    pub stall_seconds: f64,
+}
