@@ -1,1 +1,12 @@
 //! The library that `vramp run` preloads: it stands between a program and the CUDA driver.
+//!
+//! It does nothing until the program allocates device memory. From then on it serves allocations
+//! from the runtime, and has the buffers that each launch, copy and memset names in place first.
+
+mod abi;
+mod hook;
+mod hooks;
+mod lookup;
+mod process;
+mod report;
+mod scan;

@@ -2,7 +2,6 @@
 
 mod allocators;
 mod child;
-mod driver;
 mod environment;
 mod inherited;
 mod marker;
@@ -84,7 +83,7 @@ fn launch(args: &Args) -> Result<Ending> {
     if let Err(error) = child::find(program.as_ref(), environment.get("PATH")) {
         return Ok(not_started(program.as_ref(), &error));
     }
-    driver::find_driver()?;
+    vramp_device::cuda::find_driver()?;
 
     let payload = payload::unpack(&environment)?;
     environment.prepend_path("LD_PRELOAD", &payload.library, b": ");

@@ -9,7 +9,7 @@ use std::{env, fs, process};
 
 use anyhow::{Error, Result, anyhow};
 use rustix::fs::{Access, access};
-use vramp::Settings;
+use vramp::{Settings, Stats};
 
 use crate::message::cause;
 
@@ -48,7 +48,7 @@ pub fn clear(settings: &Settings) -> Result<()> {
 /// Writes the statistics of a run that allocated nothing, unless another rank has written its own.
 pub fn write_zeros(settings: &Settings, pid: u32) -> Result<()> {
     let Some(path) = settings.stats_path(pid).filter(|path| !holds_data(path)) else { return Ok(()) };
-    let json = serde_json::to_string_pretty(&zeros())? + "\n";
+    let json = serde_json::to_string_pretty(&Stats::default())? + "\n";
     let file = fs::File::options().append(true).create(true).open(&path);
     file.and_then(|mut file| file.write_all(json.as_bytes())).map_err(|error| unwritable(&path, &error))
 }
@@ -62,11 +62,4 @@ fn holds_data(path: &Path) -> bool {
 
 fn unwritable(path: &Path, error: &io::Error) -> Error {
     anyhow!("cannot write statistics to {path:?}: {}; give --stats a file in a writable folder", cause(error))
-}
-
-fn zeros() -> serde_json::Value {
-    serde_json::json!({
-        "peak_live_bytes": 0, "peak_held_bytes": 0, "peak_host_bytes": 0, "bytes_in": 0, "bytes_out": 0,
-        "disk_read_bytes": 0, "disk_written_bytes": 0, "stall_seconds": 0.0,
-    })
 }

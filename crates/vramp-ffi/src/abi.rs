@@ -1,0 +1,186 @@
+//! The driver's structures that hooks read, and what memory each of them names.
+
+use std::ffi::c_void;
+
+use vramp::Use;
+use vramp_device::Addr;
+use vramp_device::cuda::sys::{Handle, Location};
+
+pub const MEMORY_DEVICE: u32 = 2;
+const MEMORY_UNIFIED: u32 = 4;
+const OPERAND_POINTER: u32 = 1;
+
+/// `len` bytes from `start`.
+pub fn bytes(start: Addr, len: u64) -> Use {
+    Use::Bytes(start..start.saturating_add(len))
+}
+
+/// The bytes from the first to the last of `rows` rows.
+pub fn rows(start: Addr, pitch: u64, width: u64, rows: u64) -> Use {
+    let len = pitch.saturating_mul(rows.saturating_sub(1)).saturating_add(width);
+    bytes(start, if width == 0 || rows == 0 { 0 } else { len })
+}
+
+/// The start of `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub geometry: [u32; 7],
+    pub stream: Handle,
+}
+
+/// One side of `CUDA_MEMCPY2D`.
+#[repr(C)]
+pub struct Side2d {
+    pub x: u64,
+    pub y: u64,
+    pub memory_type: u32,
+    pub host: usize,
+    pub device: Addr,
+    pub array: Handle,
+    pub pitch: u64,
+}
+
+/// `CUDA_MEMCPY2D`.
+#[repr(C)]
+pub struct Copy2d {
+    pub sides: [Side2d; 2],
+    pub width: u64,
+    pub height: u64,
+}
+
+fn is_linear(memory_type: u32) -> bool {
+    matches!(memory_type, MEMORY_DEVICE | MEMORY_UNIFIED)
+}
+
+impl Copy2d {
+    pub fn uses(&self) -> impl Iterator<Item = Use> {
+        self.sides.iter().filter(|side| is_linear(side.memory_type)).map(|side| {
+            let offset = side.y.wrapping_mul(side.pitch).wrapping_add(side.x);
+            rows(side.device.wrapping_add(offset), side.pitch, self.width, self.height)
+        })
+    }
+}
+
+/// One side of `CUDA_MEMCPY3D` and of `CUDA_MEMCPY3D_PEER`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Side3d {
+    pub x: u64,
+    pub y: u64,
+    pub z: u64,
+    pub level: u64,
+    pub memory_type: u32,
+    pub host: usize,
+    pub device: Addr,
+    pub array: Handle,
+    pub context: Handle,
+    pub pitch: u64,
+    pub height: u64,
+}
+
+/// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Copy3d {
+    pub sides: [Side3d; 2],
+    pub width: u64,
+    pub height: u64,
+    pub depth: u64,
+}
+
+impl Copy3d {
+    pub fn uses(&self) -> impl Iterator<Item = Use> {
+        self.sides.iter().filter(|side| is_linear(side.memory_type) && self.depth > 0).map(|side| {
+            // The driver takes a pitch or a height of zero to mean tightly packed.
+            let pitch = if side.pitch == 0 { self.width } else { side.pitch };
+            let layer = if side.height == 0 { self.height } else { side.height };
+            let first_row = side.z.wrapping_mul(layer).wrapping_add(side.y);
+            let offset = first_row.wrapping_mul(pitch).wrapping_add(side.x);
+            let row_count = layer.saturating_mul(self.depth - 1).saturating_add(self.height);
+            rows(side.device.wrapping_add(offset), pitch, self.width, row_count * u64::from(self.height > 0))
+        })
+    }
+}
+
+/// `CUmemcpy3DOperand`.
+#[repr(C)]
+pub struct Operand {
+    pub kind: u32,
+    pub pointer: Addr,
+    pub rest: [u64; 3],
+}
+
+/// `CUDA_MEMCPY3D_BATCH_OP`.
+#[repr(C)]
+pub struct BatchCopy3d {
+    pub operands: [Operand; 2],
+    pub extent: [u64; 3],
+    pub flags: [u32; 2],
+}
+
+impl BatchCopy3d {
+    /// Whole buffers, since the extent's unit depends on the format of an array operand.
+    pub fn uses(&self) -> impl Iterator<Item = Use> {
+        let pointers = self.operands.iter().filter(|operand| operand.kind == OPERAND_POINTER);
+        pointers.map(|operand| Use::Buffer(operand.pointer))
+    }
+}
+
+/// `CUmemDecompressParams`.
+#[repr(C)]
+pub struct Decompression {
+    pub sizes: [u64; 2],
+    pub addresses: [Addr; 3],
+    pub rest: [u32; 6],
+}
+
+/// `CUstreamBatchMemOpParams`, a union with an address in one word or another.
+pub type MemoryOperation = [u64; 6];
+
+/// The start of `CUDA_RESOURCE_DESC`. For an array, the address is a handle instead.
+#[repr(C)]
+pub struct Resource {
+    pub kind: u32,
+    pub address: Addr,
+}
+
+/// The start of `CUmemPoolProps`.
+#[repr(C)]
+pub struct PoolProperties {
+    pub kind: u32,
+    pub handle_types: u32,
+    pub location: Location,
+    pub security: usize,
+    pub max_size: u64,
+    pub usage: u16,
+    pub rdma: u8,
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`.
+#[repr(C)]
+#[derive(Default)]
+pub struct KernelNode {
+    pub function: Handle,
+    pub geometry: [u32; 7],
+    pub params: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
+    pub kernel: Handle,
+    pub context: Handle,
+}
+
+/// `CUDA_MEMSET_NODE_PARAMS`.
+#[repr(C)]
+#[derive(Default)]
+pub struct MemsetNode {
+    pub address: Addr,
+    pub rest: [u64; 4],
+}
+
+/// The `count` items at `start`, or none if it is null.
+///
+/// # Safety
+/// Unless null, `start` must point to `count` items that outlive the result.
+pub unsafe fn items<'a, T>(start: *const T, count: usize) -> &'a [T] {
+    // SAFETY: the caller vouches for a pointer that is not null.
+    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
+}

@@ -1,0 +1,209 @@
+//! How a hook is declared, and what every hook does on its way in and out.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use vramp::{Queue, Use};
+use vramp_device::Stream;
+use vramp_device::cuda::Symbol;
+use vramp_device::cuda::sys::{self, Handle, Status};
+
+use crate::hooks::capture;
+use crate::{lookup, process, report};
+
+/// One exported symbol that stands in for the driver's.
+pub struct Hook {
+    /// The name that `cuGetProcAddress` takes.
+    pub base: &'static str,
+    /// The first CUDA version in which that name means this symbol.
+    pub since: i32,
+    /// Whether stream 0 means the calling thread's own stream.
+    pub per_thread: bool,
+    pub real: &'static Symbol,
+    pub wrapper: *mut c_void,
+}
+
+/// Declares hooks, and lists them in `HOOKS`. Each is written as
+/// `"base" since fn symbol | per_thread_symbol (arguments) { body }`.
+///
+/// A body is an `unsafe` context whose arguments are as the driver documents them. In it, the first
+/// name given is a [`Call`], and the second is the driver's own function.
+macro_rules! hooks {
+    (|$call:ident, $real:ident| $(
+        $base:literal $since:literal fn $name:ident $(| $per_thread:ident)? ($($args:tt)*) $body:block
+    )*) => {
+        $($crate::hook::hooks!(@variants $name $($per_thread)?, $call, $real, ($($args)*), $body);)*
+        pub const HOOKS: &[$crate::hook::Hook] = &[$(
+            $crate::hook::hooks!(@entry $base, $since, $name, false),
+            $($crate::hook::hooks!(@entry $base, $since, $per_thread, true),)?
+        )*];
+    };
+    (@variants $name:ident $($per_thread:ident)?, $call:ident, $real:ident, $args:tt, $body:block) => {
+        $crate::hook::hooks!(@export $name, false, $call, $real, $args, $body);
+        $($crate::hook::hooks!(@export $per_thread, true, $call, $real, $args, $body);)?
+    };
+    (@entry $base:literal, $since:literal, $name:ident, $per_thread:literal) => {
+        $crate::hook::Hook {
+            base: $base,
+            since: $since,
+            per_thread: $per_thread,
+            real: &$name::REAL,
+            wrapper: $name as *mut std::ffi::c_void,
+        }
+    };
+    (@export $name:ident, $per_thread:literal, $call:ident, $real:ident,
+        ($($arg:ident: $type:ty),* $(,)?), $body:block) => {
+        #[allow(non_snake_case)]
+        mod $name {
+            use vramp_device::cuda::Symbol;
+            pub static REAL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
+        }
+        #[unsafe(no_mangle)]
+        #[allow(non_snake_case, unused_unsafe)]
+        unsafe extern "C" fn $name($($arg: $type),*) -> vramp_device::cuda::sys::Status {
+            // SAFETY: the hook has the signature of the driver's function.
+            let $real = |$($arg: $type),*| unsafe { vramp_device::call_symbol!($name::REAL, $($arg: $type),*) };
+            let $call = $crate::hook::Call { per_thread: $per_thread, forward: || $real($($arg),*) };
+            // SAFETY: the program passes what the driver documents, which is all that a body relies on.
+            $call.guard(|| unsafe { $body })
+        }
+    };
+}
+pub(crate) use hooks;
+
+static PANICKED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Set inside a hook, so that a tool which the driver calls back passes straight through.
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    static THREAD: ThreadStreams = ThreadStreams::new();
+}
+
+/// Makes every driver call of this thread pass straight through.
+pub fn bypass_on_this_thread() {
+    INSIDE.set(true);
+}
+
+/// Numbers a thread's default streams, and forgets them when it ends.
+struct ThreadStreams(u64);
+
+impl ThreadStreams {
+    fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        ThreadStreams(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl Drop for ThreadStreams {
+    fn drop(&mut self) {
+        if let Some(active) = process::active() {
+            active.runtime.forget_queues(|queue| queue.instance == self.0);
+        }
+    }
+}
+
+/// One call of a hook.
+pub struct Call<F> {
+    pub per_thread: bool,
+    /// Makes the same call to the driver.
+    pub forward: F,
+}
+
+impl<F: Fn() -> Status> Call<F> {
+    #[inline]
+    pub fn forward(&self) -> Status {
+        (self.forward)()
+    }
+
+    /// Runs a hook's body. After a panic the runtime cannot be trusted, so every hook fails.
+    #[inline]
+    pub fn guard(&self, body: impl FnOnce() -> Status) -> Status {
+        lookup::real_dlsym();
+        INSIDE.with(|inside| {
+            if inside.get() {
+                return self.forward();
+            }
+            if PANICKED.load(Ordering::Relaxed) {
+                return sys::UNKNOWN;
+            }
+            inside.set(true);
+            let status = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+                PANICKED.store(true, Ordering::Relaxed);
+                report::say("an internal error stopped vramp, and GPU calls will fail; please report it");
+                sys::UNKNOWN
+            });
+            inside.set(false);
+            status
+        })
+    }
+
+    /// The handle that means `stream` in every variant of every call.
+    #[inline]
+    pub fn resolve(&self, stream: Handle) -> Handle {
+        match stream {
+            0 if self.per_thread => sys::STREAM_PER_THREAD,
+            0 => sys::STREAM_LEGACY,
+            _ => stream,
+        }
+    }
+
+    /// The queue that work on `stream` would run on now. There is none while it is being captured,
+    /// or without the context that it needs.
+    ///
+    /// # Safety
+    /// The stream must be valid.
+    #[inline]
+    pub unsafe fn queue(&self, stream: Handle) -> Option<Queue> {
+        let (handle, mut context) = (self.resolve(stream), 0);
+        // SAFETY: the stream is valid, and the query only writes its result.
+        unsafe {
+            if handle <= sys::STREAM_PER_THREAD {
+                sys::cuCtxGetCurrent(&mut context);
+                (context != 0).then_some(())?;
+            }
+            (!capture::is_capturing(handle)).then_some(())?;
+        }
+        let instance = match handle {
+            sys::STREAM_PER_THREAD => {
+                THREAD.try_with(|thread| thread.0).unwrap_or_else(|_| ThreadStreams::new().0)
+            }
+            _ => 0,
+        };
+        Some(Queue { stream: Stream { handle, context }, instance })
+    }
+
+    /// Forwards the call as work on `stream` that names `uses`.
+    ///
+    /// # Safety
+    /// The stream must be valid.
+    #[inline]
+    pub unsafe fn submit(&self, stream: Handle, uses: &[Use]) -> Status {
+        // SAFETY: the stream is valid.
+        unsafe { self.submit_with(stream, uses, &self.forward) }
+    }
+
+    /// Calls `enqueue` to put work that names `uses` on `stream`.
+    ///
+    /// # Safety
+    /// The stream must be valid.
+    #[inline]
+    pub unsafe fn submit_with(
+        &self,
+        stream: Handle,
+        uses: &[Use],
+        enqueue: impl FnOnce() -> Status,
+    ) -> Status {
+        let Some(active) = process::active() else { return enqueue() };
+        // SAFETY: the stream is valid, and `queue` gives none that is capturing.
+        unsafe {
+            match self.queue(stream) {
+                Some(queue) => active.runtime.submit(queue, uses, enqueue),
+                // The driver looks a copy's operands up even when it only captures the copy.
+                None => active.runtime.with_mapped(uses, enqueue),
+            }
+            .unwrap_or_else(report::failure)
+        }
+    }
+}

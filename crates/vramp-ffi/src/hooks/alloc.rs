@@ -1,0 +1,142 @@
+//! Allocating and freeing.
+
+use vramp::{Layout, Queue};
+use vramp_device::Addr;
+use vramp_device::cuda::sys::{self, Handle, Status};
+
+use super::context::{current_device, device_of, drain};
+use super::{capture, pools};
+use crate::hook::{Call, hooks};
+use crate::process::{self, Active};
+use crate::report;
+
+/// The pitch that the driver rounds rows up to, which suits textures on every device.
+const PITCH_ALIGNMENT: u64 = 512;
+
+/// # Safety
+/// `out` must be writable, and the queue valid.
+#[inline]
+unsafe fn allocate(
+    active: &Active,
+    out: *mut Addr,
+    bytes: u64,
+    account: u32,
+    queue: Option<Queue>,
+) -> Status {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let allocated = active.runtime.allocate(Layout { bytes, align: 1, account }, queue);
+        allocated.map(|address| out.write(address)).map_or_else(report::failure, |()| sys::SUCCESS)
+    }
+}
+
+/// Serves an allocation that is ordered on no stream. The driver answers for bad arguments.
+///
+/// # Safety
+/// `out` must be null or writable.
+unsafe fn allocate_now(call: &Call<impl Fn() -> Status>, out: *mut Addr, bytes: u64) -> Status {
+    match current_device().filter(|_| !out.is_null() && bytes > 0).map(process::runtime_for) {
+        // SAFETY: `out` is not null.
+        Some(Ok(Some(active))) => unsafe { allocate(active, out, bytes, pools::NO_POOL, None) },
+        Some(Err(status)) => status,
+        _ => call.forward(),
+    }
+}
+
+/// Serves a stream-ordered allocation from `pool`, or from the device's current pool. One in a
+/// capture belongs to the graph, and stays with the driver.
+///
+/// # Safety
+/// `out` must be null or writable, and the stream valid.
+#[inline]
+unsafe fn allocate_ordered(
+    call: &Call<impl Fn() -> Status>,
+    out: *mut Addr,
+    bytes: u64,
+    pool: Option<Handle>,
+    stream: Handle,
+) -> Status {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let Some(queue) = call.queue(stream).filter(|_| !out.is_null() && bytes > 0) else {
+            return call.forward();
+        };
+        let active = match process::active().filter(|active| active.is_only_device) {
+            Some(active) => Some(active),
+            None => match device_of(queue.stream).map(process::runtime_for).transpose() {
+                Ok(active) => active.flatten(),
+                Err(status) => return status,
+            },
+        };
+        let account = pool.map_or_else(pools::current_account, pools::account_of);
+        match active.zip(account) {
+            Some((active, account)) => allocate(active, out, bytes, account, Some(queue)),
+            None => outside_the_heap(call),
+        }
+    }
+}
+
+/// Forwards an allocation that vramp does not serve. If the driver is out of memory, unused frames
+/// go back to it first.
+fn outside_the_heap(call: &Call<impl Fn() -> Status>) -> Status {
+    match (call.forward(), process::active()) {
+        (sys::OUT_OF_MEMORY, Some(active)) => {
+            active.runtime.trim(0);
+            call.forward()
+        }
+        (status, _) => status,
+    }
+}
+
+hooks! { |call, real|
+    "cuMemAlloc" 3020 fn cuMemAlloc_v2(out: *mut Addr, bytes: u64) {
+        allocate_now(&call, out, bytes)
+    }
+    "cuMemAllocPitch" 3020 fn cuMemAllocPitch_v2(out: *mut Addr, pitch: *mut u64, width: u64, height: u64, element: u32) {
+        let row = width.checked_next_multiple_of(PITCH_ALIGNMENT).filter(|_| matches!(element, 4 | 8 | 16));
+        let Some((row, pitch)) = row.zip(pitch.as_mut()) else { return call.forward() };
+        *pitch = row;
+        allocate_now(&call, out, row.saturating_mul(height))
+    }
+    "cuMemAllocAsync" 11020 fn cuMemAllocAsync | cuMemAllocAsync_ptsz(out: *mut Addr, bytes: u64, stream: Handle) {
+        allocate_ordered(&call, out, bytes, None, stream)
+    }
+    "cuMemAllocFromPoolAsync" 11020 fn cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
+        out: *mut Addr, bytes: u64, pool: Handle, stream: Handle,
+    ) {
+        allocate_ordered(&call, out, bytes, Some(pool), stream)
+    }
+
+    "cuMemFree" 3020 fn cuMemFree_v2(address: Addr) {
+        let Some(active) = process::owner_of(address) else { return call.forward() };
+        // Programs rely on the driver's habit of waiting for the device here. That would end a
+        // capture, and the runtime does not need it.
+        let is_plain = active.runtime.find(address).is_some_and(|buffer| buffer.account == pools::NO_POOL);
+        if is_plain && !capture::is_any_open() {
+            drain(0);
+        }
+        active.runtime.free(address, None).map_or_else(report::failure, |()| sys::SUCCESS)
+    }
+    "cuMemFreeAsync" 11020 fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: Addr, stream: Handle) {
+        let Some(active) = process::owner_of(address) else { return call.forward() };
+        // A capture can free only what a graph allocated, and the driver says so.
+        let Some(queue) = call.queue(stream) else { return call.forward() };
+        active.runtime.free(address, Some(queue)).map_or_else(report::failure, |()| sys::SUCCESS)
+    }
+
+    "cuMemAllocManaged" 6000 fn cuMemAllocManaged(out: *mut Addr, bytes: u64, flags: u32) {
+        outside_the_heap(&call)
+    }
+    "cuMemCreate" 10020 fn cuMemCreate(out: *mut u64, bytes: u64, properties: usize, flags: u64) {
+        outside_the_heap(&call)
+    }
+    "cuArrayCreate" 3020 fn cuArrayCreate_v2(out: *mut Handle, descriptor: usize) {
+        outside_the_heap(&call)
+    }
+    "cuArray3DCreate" 3020 fn cuArray3DCreate_v2(out: *mut Handle, descriptor: usize) {
+        outside_the_heap(&call)
+    }
+    "cuMipmappedArrayCreate" 5000 fn cuMipmappedArrayCreate(out: *mut Handle, descriptor: usize, levels: u32) {
+        outside_the_heap(&call)
+    }
+}

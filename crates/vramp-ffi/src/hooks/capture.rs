@@ -1,0 +1,76 @@
+//! Knowing which streams are being captured. Their calls pass through untouched, since nothing runs
+//! until the graph is launched.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use vramp_device::cuda::sys::{self, Handle, Status};
+
+use crate::hook::{Call, hooks};
+
+vramp_device::driver_functions! {
+    fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
+}
+
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether any capture may be open.
+#[inline]
+pub fn is_any_open() -> bool {
+    OPEN.load(Ordering::Acquire) > 0
+}
+
+/// Whether work on `stream` would be captured, or refused because of a capture.
+///
+/// # Safety
+/// The stream must be valid.
+#[inline]
+pub unsafe fn is_capturing(stream: Handle) -> bool {
+    let mut status = 0;
+    // SAFETY: the stream is valid, and the call only writes its result.
+    is_any_open() && (unsafe { cuStreamIsCapturing(stream, &mut status) } != sys::SUCCESS || status != 0)
+}
+
+fn begin(call: &Call<impl Fn() -> Status>) -> Status {
+    OPEN.fetch_add(1, Ordering::AcqRel);
+    let status = call.forward();
+    if status != sys::SUCCESS {
+        OPEN.fetch_sub(1, Ordering::AcqRel);
+    }
+    status
+}
+
+/// A capture can end with an error, and a call that fails may leave it open.
+///
+/// # Safety
+/// The stream must be valid.
+unsafe fn end(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
+    // SAFETY: the stream is valid.
+    let is_open = || unsafe { is_capturing(call.resolve(stream)) };
+    let (was_open, status) = (is_open(), call.forward());
+    if was_open && !is_open() {
+        OPEN.fetch_sub(1, Ordering::AcqRel);
+    }
+    status
+}
+
+hooks! { |call, real|
+    "cuStreamBeginCapture" 10000 fn cuStreamBeginCapture | cuStreamBeginCapture_ptsz(stream: Handle) {
+        begin(&call)
+    }
+    "cuStreamBeginCapture" 10010 fn cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(stream: Handle, mode: u32) {
+        begin(&call)
+    }
+    "cuStreamBeginCaptureToGraph" 12030 fn cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(
+        stream: Handle, graph: Handle, dependencies: usize, edges: usize, count: usize, mode: u32,
+    ) {
+        begin(&call)
+    }
+    "cuStreamBeginRecaptureToGraph" 13030 fn cuStreamBeginRecaptureToGraph | cuStreamBeginRecaptureToGraph_ptsz(
+        stream: Handle, mode: u32, graph: Handle, callback: usize, data: usize,
+    ) {
+        begin(&call)
+    }
+    "cuStreamEndCapture" 10000 fn cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Handle, graph: *mut Handle) {
+        end(&call, stream)
+    }
+}

@@ -1,0 +1,183 @@
+//! Copies. Each names exactly the bytes that it moves, and a large one runs in pieces.
+
+use vramp::Use;
+use vramp_device::Addr;
+use vramp_device::cuda::sys::{self, Handle, Status};
+
+use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, bytes, items};
+use crate::hook::{Call, hooks};
+use crate::process;
+use crate::scan::Uses;
+
+/// A piece is at most this share of the budget, so that both sides of a copy fit with room to spare.
+const PIECES_PER_BUDGET: u64 = 4;
+
+/// Runs a copy or a memset of `len` bytes at each of `starts`. `piece` queues a part of it, given
+/// the part's offset and length.
+///
+/// # Safety
+/// The stream must be valid.
+pub unsafe fn in_pieces<const N: usize>(
+    call: &Call<impl Fn() -> Status>,
+    stream: Handle,
+    starts: [Addr; N],
+    len: u64,
+    piece: impl Fn(u64, u64) -> Status,
+) -> Status {
+    let uses = |offset, len| starts.map(|start| bytes(start + offset, len));
+    let owner = starts.into_iter().find_map(process::owner_of);
+    let longest =
+        owner.map_or(u64::MAX, |active| 1 << (active.runtime.config().vram / PIECES_PER_BUDGET).ilog2());
+    // A call that must fail stays whole, so that it changes nothing.
+    let is_within_a_buffer = |start| {
+        let buffer = process::owner_of(start).map(|active| active.runtime.find(start));
+        buffer.is_none_or(|buffer| buffer.is_some_and(|buffer| len <= buffer.start + buffer.bytes - start))
+    };
+    // SAFETY: the stream is valid.
+    unsafe {
+        if len <= longest || call.queue(stream).is_none() || !starts.into_iter().all(is_within_a_buffer) {
+            return call.submit(stream, &uses(0, len));
+        }
+        let mut statuses = (0..len).step_by(longest as usize).map(|offset| {
+            let len = longest.min(len - offset);
+            call.submit_with(stream, &uses(offset, len), || piece(offset, len))
+        });
+        statuses.find(|&status| status != sys::SUCCESS).unwrap_or(sys::SUCCESS)
+    }
+}
+
+/// Forwards a call that carries out `count` operations, each naming what `uses` says.
+///
+/// # Safety
+/// The stream must be valid, and `operations` null or the start of `count` operations.
+unsafe fn described<'a, T: 'a, I: IntoIterator<Item = Use>>(
+    call: &Call<impl Fn() -> Status>,
+    stream: Handle,
+    (operations, count): (*const T, usize),
+    uses: impl Fn(&'a T) -> I,
+) -> Status {
+    // SAFETY: as the caller promises.
+    unsafe { call.submit(stream, &items(operations, count).iter().flat_map(uses).collect::<Uses>()) }
+}
+
+/// # Safety
+/// The stream must be valid, and each list null or `count` long.
+unsafe fn batch(
+    call: &Call<impl Fn() -> Status>,
+    stream: Handle,
+    lists: [*const u64; 3],
+    count: usize,
+) -> Status {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let [to, from, sizes] = lists.map(|list| items(list, count));
+        let sides = to.iter().zip(sizes).chain(from.iter().zip(sizes));
+        call.submit(stream, &sides.map(|(&start, &len)| bytes(start, len)).collect::<Uses>())
+    }
+}
+
+hooks! { |call, real|
+    "cuMemcpy" 4000 fn cuMemcpy | cuMemcpy_ptds(to: Addr, from: Addr, len: u64) {
+        in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len))
+    }
+    "cuMemcpyAsync" 4000 fn cuMemcpyAsync | cuMemcpyAsync_ptsz(to: Addr, from: Addr, len: u64, stream: Handle) {
+        in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream))
+    }
+    "cuMemcpyHtoD" 3020 fn cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: Addr, from: Addr, len: u64) {
+        in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len))
+    }
+    "cuMemcpyHtoDAsync" 3020 fn cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(to: Addr, from: Addr, len: u64, stream: Handle) {
+        in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream))
+    }
+    "cuMemcpyDtoH" 3020 fn cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: Addr, from: Addr, len: u64) {
+        in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len))
+    }
+    "cuMemcpyDtoHAsync" 3020 fn cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(to: Addr, from: Addr, len: u64, stream: Handle) {
+        in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream))
+    }
+    "cuMemcpyDtoD" 3020 fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: Addr, from: Addr, len: u64) {
+        in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len))
+    }
+    "cuMemcpyDtoDAsync" 3020 fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(to: Addr, from: Addr, len: u64, stream: Handle) {
+        in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream))
+    }
+    "cuMemcpyPeer" 4000 fn cuMemcpyPeer | cuMemcpyPeer_ptds(to: Addr, to_context: Handle, from: Addr, from_context: Handle, len: u64) {
+        in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, to_context, from + at, from_context, len))
+    }
+    "cuMemcpyPeerAsync" 4000 fn cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz(
+        to: Addr, to_context: Handle, from: Addr, from_context: Handle, len: u64, stream: Handle,
+    ) {
+        in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, to_context, from + at, from_context, len, stream))
+    }
+    "cuMemcpyWithAttributesAsync" 13020 fn cuMemcpyWithAttributesAsync | cuMemcpyWithAttributesAsync_ptsz(
+        to: Addr, from: Addr, len: u64, attributes: usize, stream: Handle,
+    ) {
+        in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, attributes, stream))
+    }
+    "cuMemcpyDtoA" 3020 fn cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds(array: Handle, offset: u64, from: Addr, len: u64) {
+        call.submit(0, &[bytes(from, len)])
+    }
+    "cuMemcpyAtoD" 3020 fn cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds(to: Addr, array: Handle, offset: u64, len: u64) {
+        call.submit(0, &[bytes(to, len)])
+    }
+
+    "cuMemcpy2D" 3020 fn cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds(copy: *const Copy2d) {
+        described(&call, 0, (copy, 1), Copy2d::uses)
+    }
+    "cuMemcpy2DUnaligned" 3020 fn cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds(copy: *const Copy2d) {
+        described(&call, 0, (copy, 1), Copy2d::uses)
+    }
+    "cuMemcpy2DAsync" 3020 fn cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz(copy: *const Copy2d, stream: Handle) {
+        described(&call, stream, (copy, 1), Copy2d::uses)
+    }
+    "cuMemcpy3D" 3020 fn cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds(copy: *const Copy3d) {
+        described(&call, 0, (copy, 1), Copy3d::uses)
+    }
+    "cuMemcpy3DAsync" 3020 fn cuMemcpy3DAsync_v2 | cuMemcpy3DAsync_v2_ptsz(copy: *const Copy3d, stream: Handle) {
+        described(&call, stream, (copy, 1), Copy3d::uses)
+    }
+    "cuMemcpy3DPeer" 4000 fn cuMemcpy3DPeer | cuMemcpy3DPeer_ptds(copy: *const Copy3d) {
+        described(&call, 0, (copy, 1), Copy3d::uses)
+    }
+    "cuMemcpy3DPeerAsync" 4000 fn cuMemcpy3DPeerAsync | cuMemcpy3DPeerAsync_ptsz(copy: *const Copy3d, stream: Handle) {
+        described(&call, stream, (copy, 1), Copy3d::uses)
+    }
+
+    "cuMemcpyBatchAsync" 12080 fn cuMemcpyBatchAsync | cuMemcpyBatchAsync_ptsz(
+        to: *const Addr, from: *const Addr, sizes: *const u64, count: usize, attributes: usize, indices: usize,
+        attribute_count: usize, failed: *mut usize, stream: Handle,
+    ) {
+        batch(&call, stream, [to, from, sizes], count)
+    }
+    "cuMemcpyBatchAsync" 13000 fn cuMemcpyBatchAsync_v2 | cuMemcpyBatchAsync_v2_ptsz(
+        to: *const Addr, from: *const Addr, sizes: *const u64, count: usize, attributes: usize, indices: usize,
+        attribute_count: usize, stream: Handle,
+    ) {
+        batch(&call, stream, [to, from, sizes], count)
+    }
+    "cuMemcpy3DBatchAsync" 12080 fn cuMemcpy3DBatchAsync | cuMemcpy3DBatchAsync_ptsz(
+        count: usize, copies: *const BatchCopy3d, failed: *mut usize, flags: u64, stream: Handle,
+    ) {
+        described(&call, stream, (copies, count), BatchCopy3d::uses)
+    }
+    "cuMemcpy3DBatchAsync" 13000 fn cuMemcpy3DBatchAsync_v2 | cuMemcpy3DBatchAsync_v2_ptsz(
+        count: usize, copies: *const BatchCopy3d, flags: u64, stream: Handle,
+    ) {
+        described(&call, stream, (copies, count), BatchCopy3d::uses)
+    }
+    "cuMemcpy3DWithAttributesAsync" 13020 fn cuMemcpy3DWithAttributesAsync | cuMemcpy3DWithAttributesAsync_ptsz(
+        copy: *const BatchCopy3d, flags: u64, stream: Handle,
+    ) {
+        described(&call, stream, (copy, 1), BatchCopy3d::uses)
+    }
+    "cuMemBatchDecompressAsync" 12060 fn cuMemBatchDecompressAsync | cuMemBatchDecompressAsync_ptsz(
+        list: *const Decompression, count: usize, flags: u32, failed: *mut usize, stream: Handle,
+    ) {
+        described(&call, stream, (list, count), |item| item.addresses.map(Use::Buffer))
+    }
+    "cuFabricCpyBatchAsync" 13050 fn cuFabricCpyBatchAsync | cuFabricCpyBatchAsync_ptsz(
+        count: usize, copies: usize, flags: u64, stream: Handle,
+    ) {
+        call.submit(stream, &[Use::Everything])
+    }
+}

@@ -1,0 +1,27 @@
+//! The hooks, by family.
+
+mod alloc;
+pub mod capture;
+mod context;
+mod copy;
+mod graph;
+mod launch;
+mod memset;
+mod outside;
+pub mod pools;
+mod query;
+mod stream;
+
+pub const ALL: &[&[crate::hook::Hook]] = &[
+    alloc::HOOKS,
+    capture::HOOKS,
+    context::HOOKS,
+    copy::HOOKS,
+    graph::HOOKS,
+    launch::HOOKS,
+    memset::HOOKS,
+    outside::HOOKS,
+    pools::HOOKS,
+    query::HOOKS,
+    stream::HOOKS,
+];

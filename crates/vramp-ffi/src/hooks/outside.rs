@@ -1,0 +1,109 @@
+//! Calls after which something other than a launch addresses a buffer: a texture unit, a waiting
+//! stream, another process. The buffer is pinned, or the call is refused.
+
+use vramp::Use;
+use vramp_device::Addr;
+use vramp_device::cuda::sys::{self, Handle, Status};
+
+use crate::abi::{MemoryOperation, Resource, items};
+use crate::hook::{Call, hooks};
+use crate::{process, report};
+
+/// Pins the buffers at `addresses` until they are freed, then goes on.
+fn pinned(addresses: &[Addr], then: impl FnOnce() -> Status) -> Status {
+    match process::active().map(|active| active.runtime.pin(addresses)) {
+        Some(Err(error)) => report::failure(error),
+        _ => then(),
+    }
+}
+
+/// # Safety
+/// The stream must be valid.
+unsafe fn operate(call: &Call<impl Fn() -> Status>, stream: Handle, addresses: &[Addr]) -> Status {
+    let uses: Vec<_> = addresses.iter().copied().map(Use::Buffer).collect();
+    // SAFETY: the stream is valid.
+    pinned(addresses, || unsafe { call.submit(stream, &uses) })
+}
+
+fn unless_paged(call: &Call<impl Fn() -> Status>, address: Addr, name: &str) -> Status {
+    match process::owner_of(address) {
+        Some(_) => report::refusal(&format!(
+            "{name} cannot share memory that vramp pages; run this program without vramp"
+        )),
+        None => call.forward(),
+    }
+}
+
+hooks! { |call, real|
+    "cuStreamWriteValue32" 8000 fn cuStreamWriteValue32 | cuStreamWriteValue32_ptsz(
+        stream: Handle, address: Addr, value: u32, flags: u32,
+    ) {
+        operate(&call, stream, &[address])
+    }
+    "cuStreamWriteValue32" 11070 fn cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz(
+        stream: Handle, address: Addr, value: u32, flags: u32,
+    ) {
+        operate(&call, stream, &[address])
+    }
+    "cuStreamWriteValue64" 9000 fn cuStreamWriteValue64 | cuStreamWriteValue64_ptsz(
+        stream: Handle, address: Addr, value: u64, flags: u32,
+    ) {
+        operate(&call, stream, &[address])
+    }
+    "cuStreamWriteValue64" 11070 fn cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz(
+        stream: Handle, address: Addr, value: u64, flags: u32,
+    ) {
+        operate(&call, stream, &[address])
+    }
+    "cuStreamWaitValue32" 8000 fn cuStreamWaitValue32 | cuStreamWaitValue32_ptsz(
+        stream: Handle, address: Addr, value: u32, flags: u32,
+    ) {
+        operate(&call, stream, &[address])
+    }
+    "cuStreamWaitValue32" 11070 fn cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(
+        stream: Handle, address: Addr, value: u32, flags: u32,
+    ) {
+        operate(&call, stream, &[address])
+    }
+    "cuStreamWaitValue64" 9000 fn cuStreamWaitValue64 | cuStreamWaitValue64_ptsz(
+        stream: Handle, address: Addr, value: u64, flags: u32,
+    ) {
+        operate(&call, stream, &[address])
+    }
+    "cuStreamWaitValue64" 11070 fn cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz(
+        stream: Handle, address: Addr, value: u64, flags: u32,
+    ) {
+        operate(&call, stream, &[address])
+    }
+    "cuStreamBatchMemOp" 8000 fn cuStreamBatchMemOp | cuStreamBatchMemOp_ptsz(
+        stream: Handle, count: u32, operations: *const MemoryOperation, flags: u32,
+    ) {
+        operate(&call, stream, items(operations, count as usize).as_flattened())
+    }
+    "cuStreamBatchMemOp" 11070 fn cuStreamBatchMemOp_v2 | cuStreamBatchMemOp_v2_ptsz(
+        stream: Handle, count: u32, operations: *const MemoryOperation, flags: u32,
+    ) {
+        operate(&call, stream, items(operations, count as usize).as_flattened())
+    }
+
+    "cuTexObjectCreate" 5000 fn cuTexObjectCreate(out: *mut u64, resource: *const Resource, texture: usize, view: usize) {
+        pinned(&[resource.as_ref().map_or(0, |resource| resource.address)], || call.forward())
+    }
+    "cuTexRefSetAddress" 3020 fn cuTexRefSetAddress_v2(offset: *mut usize, texture: Handle, address: Addr, len: u64) {
+        pinned(&[address], || call.forward())
+    }
+    "cuTexRefSetAddress2D" 4010 fn cuTexRefSetAddress2D_v3(texture: Handle, descriptor: usize, address: Addr, pitch: u64) {
+        pinned(&[address], || call.forward())
+    }
+
+    "cuIpcGetMemHandle" 4010 fn cuIpcGetMemHandle(out: usize, address: Addr) {
+        unless_paged(&call, address, "cuIpcGetMemHandle")
+    }
+    "cuMemGetHandleForAddressRange" 11070 fn cuMemGetHandleForAddressRange(out: usize, address: Addr, len: u64, kind: u32, flags: u64) {
+        unless_paged(&call, address, "cuMemGetHandleForAddressRange")
+    }
+    "cuMemRetainAllocationHandle" 11000 fn cuMemRetainAllocationHandle(out: *mut u64, address: Addr) {
+        // The driver says the same of its own plain and pooled memory, and libraries ask to find out.
+        if process::owner_of(address).is_some() { sys::INVALID_VALUE } else { call.forward() }
+    }
+}

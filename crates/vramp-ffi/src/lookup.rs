@@ -1,0 +1,142 @@
+//! The routes by which a program finds the driver's functions at run time.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use vramp_device::cuda::sys::{self, Status};
+use vramp_device::cuda::{Lookup, use_lookup};
+
+use crate::hook::{Hook, hooks};
+use crate::{hooks as families, report};
+
+/// The newest CUDA version whose functions the hooks were checked against.
+const NEWEST_KNOWN_VERSION: i32 = 13050;
+const LEGACY_STREAM: u64 = 1;
+const PER_THREAD_STREAM: u64 = 2;
+
+fn all_hooks() -> impl Iterator<Item = &'static Hook> {
+    families::ALL.iter().copied().chain([HOOKS]).flatten()
+}
+
+/// The C library's own `dlsym`.
+#[inline]
+pub fn real_dlsym() -> Lookup {
+    static REAL: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+    let mut real = REAL.load(Ordering::Acquire);
+    // SAFETY: `dlvsym` takes C strings, and what it finds under that name is a `dlsym`.
+    unsafe {
+        if real.is_null() {
+            let versions = [c"GLIBC_2.34", c"GLIBC_2.2.5", c"GLIBC_2.17"].into_iter();
+            let mut found =
+                versions.map(|version| libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), version.as_ptr()));
+            real = found.find(|found| !found.is_null()).unwrap_or_else(|| {
+                report::say("the C library has no dlsym of a known version; vramp needs glibc");
+                libc::abort()
+            });
+            use_lookup(std::mem::transmute::<*mut c_void, Lookup>(real));
+            REAL.store(real, Ordering::Release);
+        }
+        std::mem::transmute::<*mut c_void, Lookup>(real)
+    }
+}
+
+/// The C library tells who called `dlsym` by the return address, which decides what `RTLD_NEXT` and
+/// `RTLD_DEFAULT` mean. So this one jumps to the function that `choose_dlsym` picks.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    #[cfg(target_arch = "x86_64")]
+    std::arch::naked_asm!(
+        "push rdi", "push rsi", "sub rsp, 8", "call {choose}", "add rsp, 8", "pop rsi", "pop rdi", "jmp rax",
+        choose = sym choose_dlsym,
+    );
+    #[cfg(target_arch = "aarch64")]
+    std::arch::naked_asm!(
+        "stp x0, x1, [sp, #-32]!", "str x30, [sp, #16]", "bl {choose}", "mov x16, x0",
+        "ldr x30, [sp, #16]", "ldp x0, x1, [sp], #32", "br x16",
+        choose = sym choose_dlsym,
+    );
+}
+
+/// # Safety
+/// `name` must be null or a C string.
+unsafe fn hook_named(name: *const c_char) -> Option<&'static Hook> {
+    // SAFETY: it is a C string unless it is null.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?;
+    name.to_bytes().starts_with(b"cu").then(|| all_hooks().find(|hook| hook.real.name() == name))?
+}
+
+unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> Lookup {
+    let real = real_dlsym();
+    // A search of the global scope finds this library's exports by itself.
+    let is_library = handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT;
+    // SAFETY: `dlsym` takes a C string.
+    if is_library && unsafe { hook_named(name) }.is_some() { dlsym_of_hooked } else { real }
+}
+
+unsafe extern "C" fn dlsym_of_hooked(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: these are the program's own arguments to `dlsym`.
+    unsafe {
+        let found = real_dlsym()(handle, name);
+        match hook_named(name).filter(|_| !found.is_null()) {
+            Some(hook) if hook.real.address() == found => hook.wrapper,
+            // Asking again leaves `dlerror` as the program's own call would.
+            _ => real_dlsym()(handle, name),
+        }
+    }
+}
+
+/// Stands in for a version of a hooked function that vramp does not know.
+extern "C" fn refuse_version() -> Status {
+    report::refusal(
+        "the program called a version of a CUDA memory or launch function that vramp does not know; upgrade vramp, or rebuild the program with CUDA 12 or 13",
+    )
+}
+
+/// Replaces the function that `cuGetProcAddress` found, if it is one that has a hook. `ask` looks
+/// the same name up for another version.
+///
+/// # Safety
+/// The arguments must be those of a call that succeeded.
+unsafe fn substitute(
+    name: *const c_char,
+    function: *mut *mut c_void,
+    version: i32,
+    flags: u64,
+    ask: impl Fn(*mut *mut c_void, i32) -> Status,
+) {
+    // SAFETY: the driver has just read the name and written the function.
+    let (name, function) = unsafe { (CStr::from_ptr(name).to_bytes(), &mut *function) };
+    let mut family = all_hooks().filter(|hook| hook.base.as_bytes() == name).peekable();
+    if function.is_null() || family.peek().is_none() {
+        return;
+    }
+    let per_thread = flags & (LEGACY_STREAM | PER_THREAD_STREAM) == PER_THREAD_STREAM;
+    let candidates = family.filter(|hook| hook.since <= version && (per_thread || !hook.per_thread));
+    let hook = candidates.max_by_key(|hook| (hook.since, hook.per_thread));
+    let mut known = *function;
+    if version > NEWEST_KNOWN_VERSION {
+        ask(&mut known, NEWEST_KNOWN_VERSION);
+    }
+    *function =
+        hook.filter(|_| known == *function).map_or(refuse_version as *mut c_void, |hook| hook.wrapper);
+}
+
+hooks! { |call, real|
+    "cuGetProcAddress" 11030 fn cuGetProcAddress(name: *const c_char, function: *mut *mut c_void, version: i32, flags: u64) {
+        let status = call.forward();
+        if status == sys::SUCCESS {
+            substitute(name, function, version, flags, |out, version| real(name, out, version, flags));
+        }
+        status
+    }
+    "cuGetProcAddress" 12000 fn cuGetProcAddress_v2(
+        name: *const c_char, function: *mut *mut c_void, version: i32, flags: u64, outcome: *mut u32,
+    ) {
+        let status = call.forward();
+        if status == sys::SUCCESS {
+            substitute(name, function, version, flags, |out, version| real(name, out, version, flags, &mut 0));
+        }
+        status
+    }
+}

@@ -1,0 +1,105 @@
+//! What the library tells the user: errors as they happen, and a summary at exit.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use parking_lot::Mutex;
+use vramp::{Error, Settings, Stats};
+use vramp_device::Error as DeviceError;
+use vramp_device::cuda::sys::{self, Status};
+use vramp_plan::size::Bytes;
+
+use crate::process;
+
+/// Programs probe for the largest allocation and retry failed calls, so each kind of message stops
+/// after this many.
+const REPEATS: usize = 3;
+
+/// Writes one line to standard error.
+pub fn say(text: impl Display) {
+    _ = std::io::stderr().write_all(format!("vramp: {text}\n").as_bytes());
+}
+
+/// Says `text`, unless texts that start with the same words were said `most` times.
+fn say_at_most(most: usize, text: &str) {
+    static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let kind = text.split(char::is_whitespace).filter(|word| word.chars().all(char::is_alphabetic)).take(3);
+    let kind = &kind.collect::<String>();
+    let mut said = SAID.lock();
+    if said.iter().filter(|said| *said == kind).count() < most {
+        said.push(kind.to_owned());
+        say(text);
+    }
+}
+
+/// Says `text` once, unless the user asked for quiet.
+pub fn notice(text: &str) {
+    if process::settings().is_ok_and(|(settings, _)| !settings.quiet) {
+        say_at_most(1, text);
+    }
+}
+
+/// Says why a call is not supported, and returns the status for that.
+pub fn refusal(text: &str) -> Status {
+    say_at_most(1, text);
+    sys::NOT_SUPPORTED
+}
+
+/// Says why a call failed, and returns the status that the driver would have given.
+#[cold]
+pub fn failure(error: Error) -> Status {
+    say_at_most(REPEATS, &error.to_string());
+    match error {
+        Error::OutOfMemory { .. } | Error::BudgetTooSmall { .. } | Error::Timeout { .. } => {
+            sys::OUT_OF_MEMORY
+        }
+        Error::Device(DeviceError::OutOfMemory { .. }) => sys::OUT_OF_MEMORY,
+        Error::Device(DeviceError::Driver { code, .. }) => code,
+        Error::Device(DeviceError::Unavailable(_)) => sys::NOT_SUPPORTED,
+        _ => sys::INVALID_VALUE,
+    }
+}
+
+fn summary(stats: &Stats) -> Vec<String> {
+    let (live, held, budget) =
+        (Bytes(stats.peak_live_bytes), Bytes(stats.peak_held_bytes), Bytes(stats.budget_bytes));
+    let memory = format!("at most {live} live and {held} of VRAM held, in a budget of {budget}");
+    if stats.peak_host_bytes == 0 {
+        return vec![format!("{memory}; nothing was paged")];
+    }
+    let (fetched, evicted, host) =
+        (Bytes(stats.bytes_in), Bytes(stats.bytes_out), Bytes(stats.peak_host_bytes));
+    let stalled = stats.stall_seconds;
+    let paging =
+        format!("paged {fetched} in and {evicted} out through {host} of host memory; waited {stalled:.2} s");
+    let from_host = Some(stats.launches_from_host).filter(|&count| count > 0).map(|count| {
+        format!(
+            "{count} of {} launches ran partly from host memory, which is slow; raise --vram",
+            stats.launches
+        )
+    });
+    [memory, paging].into_iter().chain(from_host).collect()
+}
+
+/// Prints the summary and writes the statistics file, as far as the settings ask.
+pub fn conclude(settings: &Settings, stats: &Stats) {
+    if !settings.quiet {
+        summary(stats).into_iter().for_each(say);
+    }
+    if let Some(path) = settings.stats_path(std::process::id()) {
+        let json = serde_json::to_string_pretty(stats).expect("statistics are plain numbers");
+        if let Err(error) = std::fs::write(&path, json + "\n") {
+            say(format_args!("cannot write the statistics to {path:?}: {error}; give --stats another path"));
+        }
+    }
+}
+
+/// Says that a launch is refused because its parameters cannot be read, and returns the status.
+#[cold]
+pub fn unreadable_launch(error: DeviceError) -> Status {
+    say_at_most(
+        REPEATS,
+        "refusing to launch a kernel whose parameters cannot be read, since it could miss a page",
+    );
+    failure(error.into())
+}

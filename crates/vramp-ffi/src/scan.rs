@@ -1,0 +1,141 @@
+//! Finds the heap's addresses among a kernel's parameters.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use vramp::Use;
+use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_device::cuda::{Scope, check};
+use vramp_device::{Addr, Result};
+
+use crate::abi::items;
+
+pub type Uses = SmallVec<[Use; 8]>;
+
+const EXTRA_END: usize = 0;
+const EXTRA_BUFFER: usize = 1;
+const EXTRA_SIZE: usize = 2;
+
+vramp_device::driver_functions! {
+    fn cuFuncGetParamInfo(function: Handle, index: usize, offset: *mut usize, size: *mut usize);
+    fn cuKernelGetParamInfo(kernel: Handle, index: usize, offset: *mut usize, size: *mut usize);
+}
+
+/// The size of each parameter of each kernel.
+static LAYOUTS: LazyLock<RwLock<FxHashMap<Handle, Box<[usize]>>>> = LazyLock::new(Default::default);
+
+/// Forgets every layout, since the handles of unloaded kernels are used again.
+pub fn forget_layouts() {
+    LAYOUTS.write().clear();
+}
+
+/// # Safety
+/// `function` must be a `CUfunction` or a `CUkernel`.
+unsafe fn learn_layout(function: Handle) -> Result<Box<[usize]>> {
+    type Query = unsafe fn(Handle, usize, *mut usize, *mut usize) -> Status;
+    let sizes = |name, query: Query| {
+        let mut sizes = Vec::new();
+        loop {
+            let mut size = 0;
+            // SAFETY: the driver checks the handle's kind, and only writes the results.
+            match unsafe { query(function, sizes.len(), &mut 0, &mut size) } {
+                sys::INVALID_VALUE => return Ok(sizes.into_boxed_slice()),
+                status => check(name, status).map(|()| sizes.push(size))?,
+            }
+        }
+    };
+    // SAFETY: 0 stays in the current context.
+    let _scope = unsafe { Scope::enter(0) }?;
+    let as_kernel = || sizes("cuKernelGetParamInfo", cuKernelGetParamInfo);
+    match sizes("cuFuncGetParamInfo", cuFuncGetParamInfo) {
+        Ok(sizes) if !sizes.is_empty() => Ok(sizes),
+        // The status for "no such parameter" could also mean "no such function".
+        Ok(none) => as_kernel().or(Ok(none)),
+        Err(error @ vramp_device::Error::Driver { code, .. }) if code != sys::INVALID_HANDLE => {
+            as_kernel().ok().filter(|sizes| !sizes.is_empty()).ok_or(error)
+        }
+        Err(_) => as_kernel(),
+    }
+}
+
+/// Adds every 8 bytes, at any alignment, that form an address in `heap`.
+pub fn scan(bytes: &[u8], heap: &Range<Addr>, uses: &mut Uses) {
+    let Some(last) = bytes.len().checked_sub(8) else { return };
+    let mut check = |at: usize| {
+        let word = u64::from_le_bytes(bytes[at..at + 8].try_into().expect("8 bytes"));
+        if heap.contains(&word) {
+            uses.push(Use::Buffer(word));
+        }
+    };
+    // Addresses in the heap have one of very few values in their sixth byte.
+    let (first, final_value) = (heap.start >> 40, (heap.end - 1) >> 40);
+    if last < 16 || final_value - first > 2 {
+        return (0..=last).for_each(check);
+    }
+    let [a, b, c] = [first, (first + 1).min(final_value), final_value].map(|value| value as u8);
+    memchr::memchr3_iter(a, b, c, &bytes[5..=last + 5]).for_each(&mut check);
+}
+
+/// Adds the addresses in a launch's parameters, given in either of the driver's two forms.
+///
+/// # Safety
+/// The arguments must be valid for `cuLaunchKernel`.
+pub unsafe fn scan_launch(
+    function: Handle,
+    params: *mut *mut c_void,
+    mut extra: *mut *mut c_void,
+    heap: &Range<Addr>,
+    uses: &mut Uses,
+) -> Result<()> {
+    // SAFETY: `params` has a pointer for each parameter, and `extra` is pairs that end in a 0 key.
+    unsafe {
+        if !params.is_null() && function != 0 {
+            let mut layouts = LAYOUTS.read();
+            while !layouts.contains_key(&function) {
+                drop(layouts);
+                let layout = learn_layout(function)?;
+                LAYOUTS.write().insert(function, layout);
+                layouts = LAYOUTS.read();
+            }
+            let sizes = &layouts[&function];
+            for (&param, &size) in items(params, sizes.len()).iter().zip(sizes) {
+                scan(items(param.cast(), size), heap, uses);
+            }
+        }
+        let (mut buffer, mut size) = (std::ptr::null_mut(), 0);
+        while !extra.is_null() && *extra as usize != EXTRA_END {
+            match (*extra as usize, *extra.add(1)) {
+                (EXTRA_BUFFER, value) => buffer = value,
+                (EXTRA_SIZE, value) if !value.is_null() => size = *value.cast::<usize>(),
+                _ => return check("reading a launch's extra parameters", sys::INVALID_VALUE),
+            }
+            extra = extra.add(2);
+        }
+        scan(items(buffer.cast(), size), heap, uses);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_is_found_at_every_offset_of_every_size() {
+        let heap = 0x6dff_0000_0000_u64..0x6dff_0000_0000 + (2 << 40);
+        for address in [heap.start, heap.start + (1 << 40) + 77, heap.end - 1] {
+            for size in 8..80 {
+                for at in 0..=size - 8 {
+                    let (mut bytes, mut uses) = (vec![0x6d; size], Uses::new());
+                    bytes[at..at + 8].copy_from_slice(&address.to_le_bytes());
+                    scan(&bytes, &heap, &mut uses);
+                    assert_eq!(uses[..], [Use::Buffer(address)], "{address:#x} at {at} of {size}");
+                }
+            }
+        }
+    }
+}
