@@ -109,6 +109,9 @@ const FREED: u64 = u64::MAX;
 pub(super) struct Buffers {
     slots: Vec<Buffer>,
     spare: Vec<u32>,
+    /// The buffer freed last and the point of its free, if it is still in its pages. While a job
+    /// fits that work is put off, since programs often ask for the same size next.
+    latest_freed: Option<(u32, Mark)>,
 }
 
 impl Buffers {
@@ -154,13 +157,17 @@ impl Pager {
     /// Places a buffer.
     pub fn allocate(&mut self, ask: Ask, effort: Effort) -> Result<Allocation, Refusal> {
         assert!(ask.bytes > 0 && ask.align.is_power_of_two());
+        let born = ask.stream.map(|stream| self.clocks.now(stream));
+        if let Some(allocation) = self.reuse_latest(ask, born) {
+            return Ok(allocation);
+        }
+        self.vacate_latest();
         if ask.bytes.max(ask.align) > u64::from(self.capacity()) << self.page_shift {
             return Err(Refusal);
         }
         // The extra byte keeps a pointer one past the end from naming the next buffer.
         let len = (ask.bytes + 1).next_multiple_of(GRAIN);
         let need = Need { len, align: ask.align.max(GRAIN), stream: ask.stream };
-        let born = ask.stream.map(|stream| self.clocks.now(stream));
         let is_small = ask.bytes.max(ask.align) <= self.page_bytes() / SMALL_PER_PAGE;
         let first_heap = usize::from(!is_small);
 
@@ -283,15 +290,54 @@ impl Pager {
     ) -> Result<BufferInfo, NotABuffer> {
         let info = self.find(start).filter(|info| info.start == start).ok_or(NotABuffer)?;
         let point = stream.map(|stream| self.clocks.now(stream));
+        self.vacate_latest();
         let buffer = &mut self.buffers[info.id.slot];
         buffer.serial = FREED;
-        let (range, block, pinned) = (buffer.range(), buffer.block, buffer.pinned);
-        let mut last = std::mem::take(&mut buffer.uses);
-        last.add_all(also_after);
-        point.into_iter().for_each(|mark| last.add(mark));
-        self.buffers.spare.push(info.id.slot);
+        buffer.uses.add_all(also_after);
+        point.into_iter().for_each(|mark| buffer.uses.add(mark));
         self.counters.live.now -= info.bytes;
+        let is_calm =
+            self.counters.host.now == 0 && self.requests.is_empty() && self.is_idle() && self.fits();
+        match point {
+            Some(point) if is_calm => self.buffers.latest_freed = Some((info.id.slot, point)),
+            _ => self.vacate(info.id.slot, point),
+        }
+        Ok(info)
+    }
 
+    /// Gives the block that was freed last to a buffer just like it, without touching its pages.
+    #[inline]
+    fn reuse_latest(&mut self, ask: Ask, born: Option<Mark>) -> Option<Allocation> {
+        let (slot, freed) = self.buffers.latest_freed?;
+        let buffer = &mut self.buffers[slot];
+        let is_alike = buffer.len == ask.bytes
+            && buffer.start & (ask.align - 1) == 0
+            && buffer.pinned == (buffer.start < self.small_region);
+        (is_alike && ask.stream == Some(freed.stream) && self.clocks.precede(&buffer.uses, born))
+            .then_some(())?;
+        (buffer.serial, buffer.born, buffer.tag) = (self.counters.allocations, born, ask.tag);
+        born.into_iter().for_each(|mark| buffer.uses.add(mark));
+        let start = buffer.start;
+        self.buffers.latest_freed = None;
+        self.counters.allocations += 1;
+        self.counters.live.add(ask.bytes);
+        Some(Allocation { start, request: None })
+    }
+
+    /// Finishes the last free. Whatever looks at live pages or frames calls this first.
+    #[inline]
+    pub(super) fn vacate_latest(&mut self) {
+        if let Some((slot, point)) = self.buffers.latest_freed.take() {
+            self.vacate(slot, Some(point));
+        }
+    }
+
+    /// Takes a buffer that was freed at `point` out of its pages, and gives its block to the heap.
+    fn vacate(&mut self, slot: u32, point: Option<Mark>) {
+        let buffer = &mut self.buffers[slot];
+        let (start, range, block, pinned) = (buffer.start, buffer.range(), buffer.block, buffer.pinned);
+        let last = std::mem::take(&mut buffer.uses);
+        self.buffers.spare.push(slot);
         for id in self.pages_of(range).map(PageId) {
             let page = &mut self.pages[id];
             page.uses.add_all(&last);
@@ -312,7 +358,6 @@ impl Pager {
         } else {
             self.deferred.push((block, last));
         }
-        Ok(info)
     }
 
     fn free_deferred(&mut self) {
@@ -327,7 +372,8 @@ impl Pager {
         let in_page_of = |probe: u64| {
             let buffers = &self.pages.get(PageId(u32::try_from(probe >> self.page_shift).ok()?))?.buffers;
             let before = buffers.partition_point(|&(start, _)| start <= offset).checked_sub(1)?;
-            Some(self.buffers.info(buffers[before].1)).filter(|info| offset <= info.start + info.bytes)
+            Some(self.buffers.info(buffers[before].1))
+                .filter(|info| offset <= info.start + info.bytes && info.id.serial != FREED)
         };
         in_page_of(offset).or_else(|| in_page_of(offset.checked_sub(1)?))
     }

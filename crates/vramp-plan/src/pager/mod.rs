@@ -168,7 +168,8 @@ impl Pager {
     }
 
     /// The bytes of pages that can still come to life before all tiers are full.
-    pub fn room(&self) -> u64 {
+    pub fn room(&mut self) -> u64 {
+        self.vacate_latest();
         u64::from(self.capacity().saturating_sub(self.live_pages)) << self.page_shift
     }
 

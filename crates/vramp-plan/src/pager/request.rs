@@ -137,6 +137,7 @@ impl Pager {
     }
 
     fn enqueue(&mut self, claim: Claim, goal: Goal) -> RequestId {
+        self.vacate_latest();
         self.next_request += 1;
         let id = RequestId(self.next_request);
         self.requests.push_back(Request { id, claim, goal, missing: None });

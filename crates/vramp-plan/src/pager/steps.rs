@@ -64,6 +64,7 @@ fn bytes(extents: &Extents) -> u64 {
 impl Pager {
     /// Begins the most urgent step that can begin now.
     pub fn next_step(&mut self) -> Option<Step> {
+        self.vacate_latest();
         let step = self.continue_eviction().or_else(|| match self.serve() {
             Ok(step) => Some(step),
             Err(frames_wanted) => {

@@ -14,6 +14,7 @@ impl Pager {
     /// Call this every few seconds. Frames that were free since the last call go back to the
     /// driver, and if the job fits and no page has moved since then, all of it returns to VRAM.
     pub fn settle(&mut self) {
+        self.vacate_latest();
         for tier in [Tier::Vram, Tier::Host] {
             let pool = self.frames.pool_mut(tier);
             (pool.surplus, pool.fewest_free) = (pool.fewest_free, pool.free_count);
@@ -33,6 +34,7 @@ impl Pager {
 
     /// Asks for free frames to go back to the driver, until VRAM holds no more than `keep` bytes.
     pub fn trim(&mut self, keep: u64) {
+        self.vacate_latest();
         let keep = u32::try_from(keep.div_ceil(self.page_bytes())).unwrap_or(u32::MAX);
         let pool = self.frames.pool_mut(Tier::Vram);
         pool.surplus = pool.count.saturating_sub(keep).min(pool.free_count);
