@@ -1,6 +1,10 @@
 //! The `vramp` command. Each subcommand is a module with `Args` and `run`.
 
+mod demo;
+mod doctor;
 mod message;
+mod output;
+mod replay;
 mod run;
 mod sizes;
 
@@ -11,7 +15,10 @@ use clap::{Parser, Subcommand};
 const EXAMPLES: &str = "\
 Examples:
   vramp run -- python train.py                use the card's free memory, and page the rest
-  vramp run --vram 12GiB -- python train.py   hold at most 12 GiB";
+  vramp run --vram 12GiB -- python train.py   hold at most 12 GiB
+  vramp demo                                  see it work, with or without a GPU
+  vramp replay job.pickle                     see what it would hold for a recorded job
+  vramp doctor                                check this machine";
 
 /// Runs GPU programs in less VRAM than they need.
 #[derive(Parser)]
@@ -24,6 +31,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Demo(demo::Args),
+    Replay(replay::Args),
+    Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
@@ -33,6 +43,9 @@ fn main() -> ExitCode {
     };
     let outcome = match cli.command {
         Command::Run(args) => run::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Doctor(args) => doctor::run(args),
     };
     outcome.unwrap_or_else(|error| {
         message::say(format_args!("{error:#}"));

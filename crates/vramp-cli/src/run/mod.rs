@@ -19,9 +19,11 @@ use anyhow::{Context, Result};
 use vramp::Settings;
 use vramp_plan::size::Size;
 
+pub use self::allocators::make_stream_ordered;
 use self::child::{Child, Ending};
-use self::environment::Environment;
+pub use self::environment::Environment;
 use self::marker::Marker;
+pub use self::payload::unpack;
 use crate::message::{cause, say};
 use crate::sizes;
 
@@ -39,7 +41,7 @@ const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 /// Run a CUDA program in a VRAM budget, paging what does not fit
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = EXAMPLES, override_usage = "vramp run [OPTIONS] [--] <PROGRAM> [ARGS]...")]
 pub struct Args {
     /// The most VRAM to hold [default: what the card has free] [env: VRAMP_VRAM]
@@ -75,20 +77,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn launch(args: &Args) -> Result<Ending> {
     let mut environment: Environment = std::env::vars_os().collect();
-    let settings = settle(args, &mut environment)?;
-    let keep_allocator = environment.get("VRAMP_KEEP_ALLOCATOR").map(OsString::from);
-    let keep_allocator = vramp::settings::switch("VRAMP_KEEP_ALLOCATOR", keep_allocator)?;
-    stats_file::check(&settings)?;
+    let (settings, keep_allocator) = settle(args, &mut environment)?;
     let (program, arguments) = args.command.split_first().context("no program to run")?;
     if let Err(error) = child::find(program.as_ref(), environment.get("PATH")) {
         return Ok(not_started(program.as_ref(), &error));
     }
     vramp_device::cuda::find_driver()?;
 
-    let payload = payload::unpack(&environment)?;
+    let payload = unpack(&environment)?;
     environment.prepend_path("LD_PRELOAD", &payload.library, b": ");
     if !keep_allocator {
-        let notices = allocators::make_stream_ordered(&mut environment, &payload.python_path);
+        let notices = make_stream_ordered(&mut environment, &payload.python_path);
         notices.iter().filter(|_| !settings.quiet).for_each(say);
     }
     stats_file::clear(&settings)?;
@@ -119,8 +118,15 @@ fn launch(args: &Args) -> Result<Ending> {
     Ok(ending)
 }
 
-/// Lays the flags over their variables, and returns the settings that the program will read.
-fn settle(args: &Args, environment: &mut Environment) -> Result<Settings> {
+/// What a run without flags would make of `environment`: its settings, and whether frameworks keep
+/// their allocators.
+pub fn read_variables(environment: &Environment) -> Result<(Settings, bool)> {
+    settle(&Args::default(), &mut environment.clone())
+}
+
+/// Lays the flags over their variables. Returns the settings that the program will read, and whether
+/// frameworks keep their allocators.
+fn settle(args: &Args, environment: &mut Environment) -> Result<(Settings, bool)> {
     let flags = [
         ("VRAMP_VRAM", args.vram.map(|size| size.to_string().into())),
         ("VRAMP_HOST", args.host.map(|size| size.to_string().into())),
@@ -142,7 +148,11 @@ fn settle(args: &Args, environment: &mut Environment) -> Result<Settings> {
     if let Some(pattern) = environment.get("VRAMP_STATS") {
         environment.set("VRAMP_STATS", stats_file::anchor(pattern.as_ref())?);
     }
-    Ok(Settings::from_lookup(|variable| environment.get(variable).map(OsString::from))?)
+    let lookup = |variable| environment.get(variable).map(OsString::from);
+    let settings = Settings::from_lookup(lookup)?;
+    let keep_allocator = vramp::settings::switch("VRAMP_KEEP_ALLOCATOR", lookup("VRAMP_KEEP_ALLOCATOR"))?;
+    stats_file::check(&settings)?;
+    Ok((settings, keep_allocator))
 }
 
 fn not_started(program: &Path, error: &io::Error) -> Ending {

@@ -17,13 +17,13 @@ const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 const TIME_LIMIT: Duration = Duration::from_secs(90);
 
-fn succeed(command: &mut Command) -> Vec<u8> {
+pub fn succeed(command: &mut Command) -> Vec<u8> {
     let output = command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
     assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }
 
-fn cc() -> Command {
+pub fn cc() -> Command {
     let mut cc = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
     cc.current_dir(SOURCES).args(["-std=gnu11", "-D_GNU_SOURCE", "-O1", "-g", "-fPIC", "-Wall", "-Wextra"]);
     cc.args(["-Werror", "-pthread"]).arg(format!("-DBUDGET=((size_t){BUDGET})"));
@@ -44,7 +44,7 @@ fn build_standin() -> PathBuf {
 }
 
 /// A folder with `libcuda.so.1` and with all that the programs link or load.
-static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(SCRATCH).join("programs");
     fs::create_dir_all(&folder).unwrap();
     // Files arrive by rename, so that another test process never sees half of one.
