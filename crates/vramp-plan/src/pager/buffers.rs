@@ -173,13 +173,13 @@ impl Pager {
 
         let (heap, spot) = match effort {
             Effort::Quick => {
-                let hole = self.heaps[first_heap].find_hole(need, |range| self.cost(range, born));
+                let hole = self.heaps[first_heap].find_hole(need, |at| self.cost(at.start, ask.bytes, born));
                 (first_heap, hole.filter(|spot| spot.cost == 0).ok_or(Refusal)?)
             }
             Effort::Full => {
                 self.free_deferred();
                 (first_heap..2)
-                    .find_map(|heap| Some((heap, self.search(heap, need, born)?)))
+                    .find_map(|heap| Some((heap, self.search(heap, need, ask.bytes, born)?)))
                     .ok_or(Refusal)?
             }
         };
@@ -203,18 +203,19 @@ impl Pager {
         Ok(Allocation { start, request })
     }
 
-    fn search(&mut self, heap: usize, need: Need, born: Option<Mark>) -> Option<Spot> {
+    fn search(&mut self, heap: usize, need: Need, bytes: u64, born: Option<Mark>) -> Option<Spot> {
         self.heaps[heap].sweep(need.stream, &self.clocks);
-        let cost = |range| self.cost(range, born);
+        let cost = |at: Range<u64>| self.cost(at.start, bytes, born);
         let heap = &self.heaps[heap];
         heap.find_hole(need, cost).or_else(|| heap.find_top(need, self.page_bytes(), cost))
     }
 
-    /// How many pages of `range` would need a step, or `None` if a buffer cannot go there now.
+    /// How many pages of a buffer at `start` would need a step, or `None` if it cannot go there now.
+    /// Its padding needs no page.
     #[inline]
-    fn cost(&self, range: Range<u64>, born: Option<Mark>) -> Option<u32> {
+    fn cost(&self, start: u64, bytes: u64, born: Option<Mark>) -> Option<u32> {
         let (mut steps, mut new_pages) = (0, 0);
-        let pages = self.pages_of(range);
+        let pages = self.pages_of(start..start + bytes);
         for id in pages.clone().map(PageId) {
             let Some(page) = self.pages.get(id) else {
                 (steps, new_pages) = (steps + 1, new_pages + 1);
