@@ -261,6 +261,7 @@ impl Pager {
                 self.pages[id].place = Place::Vram { frame, copy: None };
             }
             self.pages[id].last_use = self.counters.launches;
+            self.eviction.epoch += 1;
         }
         self.drop_copy(id);
         let buffers = &mut self.pages[id].buffers;
@@ -339,6 +340,8 @@ impl Pager {
         let (start, range, block, pinned) = (buffer.start, buffer.range(), buffer.block, buffer.pinned);
         let last = std::mem::take(&mut buffer.uses);
         self.buffers.spare.push(slot);
+        // Pages that it pinned may now leave.
+        self.eviction.epoch += u64::from(pinned);
         for id in self.pages_of(range).map(PageId) {
             let page = &mut self.pages[id];
             page.uses.add_all(&last);
