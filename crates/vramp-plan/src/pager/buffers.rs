@@ -224,6 +224,10 @@ impl Pager {
             if page.guard.as_ref().is_some_and(|guard| !self.clocks.precede(guard, born)) {
                 return None;
             }
+            // A dead page has dropped its bytes, so a missed pointer to them must go on faulting.
+            if !page.is_live() && self.remains(page).any(|bytes| !bytes.is_empty()) {
+                return None;
+            }
             new_pages += u32::from(!page.is_live());
             if let Some(frame) = page.mapping.filter(|_| page.is_stale()) {
                 let is_rival = |other: &PageId| (pages.start..id.0).contains(&other.0);
@@ -342,7 +346,8 @@ impl Pager {
         self.buffers.spare.push(slot);
         // Pages that it pinned may now leave.
         self.eviction.epoch += u64::from(pinned);
-        for id in self.pages_of(range).map(PageId) {
+        for id in self.pages_of(range.clone()).map(PageId) {
+            self.leave_remains(id, range.clone(), &last);
             let page = &mut self.pages[id];
             page.uses.add_all(&last);
             match page.buffers.last() {

@@ -151,8 +151,11 @@ impl Pager {
     }
 
     /// A free frame for a page that has no bytes yet. Work may still be using it, as long as every
-    /// buffer of the page was allocated after that work in stream order.
+    /// buffer of the page was allocated after that work in stream order, and it has no remains.
     pub(super) fn frame_for_new(&self, page: &Page, tier: Tier) -> Option<FrameId> {
+        if self.remains(page).next().is_some() {
+            return self.idle_frame(tier);
+        }
         self.frames.free(tier).find(|&frame| {
             page.buffers.iter().all(|&(_, slot)| self.is_free_after(frame, self.buffers[slot].born))
         })

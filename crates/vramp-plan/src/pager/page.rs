@@ -62,6 +62,9 @@ pub(super) struct Page {
     pub last_use: u64,
     /// Buffers from this serial number on were born after it was unmapped, and have no bytes in it.
     pub unmapped_at: u64,
+    /// The bytes of buffers that were freed while it was unmapped, each with the work before the
+    /// free. That work may reach them through a missed pointer once the page is mapped again.
+    pub remains: Vec<(Range<u64>, Marks)>,
 }
 
 impl Page {
@@ -139,18 +142,37 @@ impl Pager {
         (range.start >> self.page_shift) as u32..((range.end - 1) >> self.page_shift) as u32 + 1
     }
 
+    /// The remains in a page that work can still reach.
+    #[inline]
+    pub(super) fn remains<'a>(&'a self, page: &'a Page) -> impl Iterator<Item = Range<u64>> + 'a {
+        page.remains.iter().filter(|(_, work)| !self.clocks.have_passed(work)).map(|(bytes, _)| bytes.clone())
+    }
+
+    /// Notes the remains of a buffer that is leaving a page, unless its mapping protects them.
+    #[inline]
+    pub(super) fn leave_remains(&mut self, id: PageId, buffer: Range<u64>, work: &Marks) {
+        let page = &mut self.pages[id];
+        if page.mapping.is_none() || page.moving {
+            page.remains.retain(|(_, work)| !self.clocks.have_passed(work));
+            let bytes = if matches!(page.place, Place::Nowhere) { 0..0 } else { buffer };
+            page.remains.push((bytes, work.clone()));
+        }
+    }
+
     /// The parts of an unmapped page that hold live bytes, in whole 16-byte cells.
     pub(super) fn extents(&self, id: PageId) -> Extents {
         let (page, base) = (&self.pages[id], u64::from(id.0) << self.page_shift);
-        let mut extents = Extents::new();
-        for buffer in page.buffers.iter().map(|&(_, slot)| &self.buffers[slot]) {
-            if buffer.serial >= page.unmapped_at {
-                continue;
-            }
-            let start = buffer.start.saturating_sub(base);
-            let end = (buffer.start + buffer.len - base).next_multiple_of(16).min(self.page_bytes());
+        let buffers = page.buffers.iter().map(|&(_, slot)| &self.buffers[slot]);
+        let written = buffers.filter(|buffer| buffer.serial < page.unmapped_at).map(|buffer| buffer.range());
+        let mut parts: Extents =
+            written.chain(self.remains(page).filter(|bytes| !bytes.is_empty())).collect();
+        parts.sort_unstable_by_key(|part| part.start);
+        let (mut extents, gap) = (Extents::new(), self.page_bytes() / SMALLEST_GAP_PER_PAGE);
+        for part in parts {
+            let start = part.start.saturating_sub(base);
+            let end = (part.end - base).next_multiple_of(16).min(self.page_bytes());
             match extents.last_mut() {
-                Some(last) if start - last.end <= self.page_bytes() / SMALLEST_GAP_PER_PAGE => last.end = end,
+                Some(last) if start <= last.end + gap => last.end = last.end.max(end),
                 _ => extents.push(start..end),
             }
         }

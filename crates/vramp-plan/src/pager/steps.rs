@@ -253,6 +253,7 @@ impl Pager {
         self.frames.get_mut(frame).mapped_at.push(id);
         let page = &mut self.pages[id];
         (page.mapping, page.last_use) = (Some(frame), self.counters.launches);
+        page.remains.clear();
         if let Place::Standby { copy, .. } = page.place {
             page.place = Place::Vram { frame, copy: Some(copy) };
         }
