@@ -32,10 +32,11 @@ fn is_candidate(page: &Page) -> bool {
 impl Pager {
     /// Begins an eviction if fewer frames are in sight than are wanted, plus a few in reserve.
     pub(super) fn make_room(&mut self, frames_wanted: u32) -> Option<Step> {
-        let pool = self.frames.pool(Tier::Vram);
-        let excess = self.live_pages.saturating_sub(pool.limit);
-        let reserve = if excess == 0 { 0 } else { (pool.limit / 32).min(QUEUE_DEPTH) };
-        let wanted = frames_wanted + reserve;
+        if self.fits() {
+            // Any frame that is out of sight comes back when its step ends.
+            return None;
+        }
+        let wanted = frames_wanted + (self.frames.pool(Tier::Vram).limit / 32).min(QUEUE_DEPTH);
         while self.frames.pool(Tier::Vram).available() + self.eviction.leaving < wanted {
             let backlog = self.eviction.unsaved.len() as u32 + self.traffic.saves + self.traffic.checks;
             if backlog >= 2 * QUEUE_DEPTH {
