@@ -349,7 +349,7 @@ impl Pager {
         for id in self.pages_of(range.clone()).map(PageId) {
             self.leave_remains(id, range.clone(), &last);
             let page = &mut self.pages[id];
-            page.uses.add_all(&last);
+            last.iter().for_each(|mark| page.add_use(mark));
             match page.buffers.last() {
                 Some(&(other, _)) if other == start => page.buffers.pop(),
                 _ => Some(page.buffers.remove(page.buffers.partition_point(|&(other, _)| other < start))),

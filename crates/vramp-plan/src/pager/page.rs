@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut, Range};
 use smallvec::SmallVec;
 
 use super::{Extents, FrameId, Pager};
-use crate::order::Marks;
+use crate::order::{Mark, Marks};
 
 /// Copying a gap this small costs less than a second copy would. It also bounds a page's extents.
 const SMALLEST_GAP_PER_PAGE: u64 = 256;
@@ -86,6 +86,15 @@ impl Page {
     #[inline]
     pub fn is_stale(&self) -> bool {
         matches!(self.place, Place::Nowhere) && self.mapping.is_some()
+    }
+
+    /// Notes work that may touch it. No buffer that the program knows lies in a stale page, and a
+    /// new one may be waiting for that mapping to go.
+    #[inline]
+    pub fn add_use(&mut self, mark: Mark) {
+        if !self.is_stale() {
+            self.uses.add(mark);
+        }
     }
 
     pub fn is_wanted(&self) -> bool {

@@ -122,7 +122,7 @@ impl Pager {
         self.open_claims -= u32::from(!claim.is_empty());
         self.eviction.epoch += 1;
         let Some(mark) = until else { return };
-        claim.pages().for_each(|id| self.pages[id].uses.add(mark));
+        claim.pages().for_each(|id| self.pages[id].add_use(mark));
         for &id in &claim.buffers {
             self.buffers.get_mut(id).into_iter().for_each(|buffer| buffer.uses.add(mark));
         }
