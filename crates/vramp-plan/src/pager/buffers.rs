@@ -92,6 +92,8 @@ pub(super) struct Buffer {
     pub born: Option<Mark>,
     pub uses: Marks,
     pub pinned: bool,
+    /// How many unmaps had begun when all its pages were last seen resident.
+    resident_at: Option<u64>,
     tag: u32,
     block: Block,
 }
@@ -188,7 +190,17 @@ impl Pager {
         let mut uses = Marks::default();
         born.into_iter().for_each(|mark| uses.add(mark));
         let pinned = start < self.small_region;
-        let buffer = Buffer { serial, start, len: ask.bytes, born, uses, pinned, tag: ask.tag, block };
+        let buffer = Buffer {
+            serial,
+            start,
+            len: ask.bytes,
+            born,
+            uses,
+            pinned,
+            resident_at: None,
+            tag: ask.tag,
+            block,
+        };
         let pages = self.pages_of(buffer.range());
         let slot = self.buffers.insert(buffer);
         self.pages.reach(pages.end);
@@ -305,10 +317,24 @@ impl Pager {
         let is_calm =
             self.counters.host.now == 0 && self.requests.is_empty() && self.is_idle() && self.fits();
         match point {
-            Some(point) if is_calm => self.buffers.latest_freed = Some((info.id.slot, point)),
+            Some(point) if is_calm && self.is_resident(info.id.slot) => {
+                self.buffers.latest_freed = Some((info.id.slot, point))
+            }
             _ => self.vacate(info.id.slot, point),
         }
         Ok(info)
+    }
+
+    /// Whether all of a buffer's pages are resident. Only an unmap makes it look at them again.
+    #[inline]
+    fn is_resident(&mut self, slot: u32) -> bool {
+        let now = Some(self.traffic.unmaps);
+        if self.buffers[slot].resident_at != now
+            && self.pages_of(self.buffers[slot].range()).all(|id| self.pages[PageId(id)].is_resident())
+        {
+            self.buffers[slot].resident_at = now;
+        }
+        self.buffers[slot].resident_at == now
     }
 
     /// Gives the block that was freed last to a buffer just like it, without touching its pages.

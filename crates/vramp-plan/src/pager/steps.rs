@@ -53,6 +53,8 @@ pub(super) struct Traffic {
     pub loads: u32,
     pub saves: u32,
     pub checks: u32,
+    /// How many unmaps have ever begun.
+    pub unmaps: u64,
     /// Pages that were loaded for no request, and are still to be mapped.
     pub arrived: Vec<PageId>,
 }
@@ -86,6 +88,7 @@ impl Pager {
 
     pub(super) fn begin_unmap(&mut self, page: PageId) -> Step {
         self.pages[page].moving = true;
+        self.traffic.unmaps += 1;
         Step::Unmap { page }
     }
 
