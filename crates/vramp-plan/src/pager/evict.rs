@@ -150,7 +150,13 @@ impl Pager {
         let count = self.pages.count();
         (0..count).any(|_| {
             self.eviction.copy_cursor = (self.eviction.copy_cursor + 1) % count;
-            self.drop_copy(PageId(self.eviction.copy_cursor))
+            let id = PageId(self.eviction.copy_cursor);
+            let page = &mut self.pages[id];
+            // A page on standby that is not leaving will give up neither of its frames by itself.
+            if let (Place::Standby { frame, copy }, false, false) = (page.place, page.leaving, page.moving) {
+                page.place = Place::Vram { frame, copy: Some(copy) };
+            }
+            self.drop_copy(id)
         })
     }
 }

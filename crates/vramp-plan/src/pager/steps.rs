@@ -100,7 +100,9 @@ impl Pager {
     fn map_arrived(&mut self) -> Option<Step> {
         while let Some(id) = self.traffic.arrived.pop() {
             let page = &self.pages[id];
-            if let (Place::Standby { frame, .. }, false, false) = (page.place, page.moving, page.leaving) {
+            if let Place::Standby { frame, .. } | Place::Vram { frame, .. } = page.place
+                && !(page.moving || page.leaving || page.mapping.is_some())
+            {
                 return Some(self.begin_map(id, frame));
             }
         }
