@@ -48,6 +48,7 @@ pub fn replay(trace: &Trace) -> Result<Replay, TooLarge> {
                     pager.free(start, Some(stream), &Marks::default()).expect("the buffer is live");
                 }
             }
+            Event::Launch { .. } | Event::Think { .. } | Event::Wait { .. } | Event::Sync { .. } => {}
         }
         levels.push((pager.counters().live.now, pager.counters().held.now));
     }

@@ -25,8 +25,15 @@ pub fn report(name: &str, figures: &Figures) -> String {
 pub fn gaps(recording: &Recording) -> Vec<String> {
     const TOO_LATE: &str =
         "left out, so the true peak may be higher by that much; record from the start, and keep every event";
-    let PassedOver { unmatched_frees, untraced_blocks, missing_frees, failed_allocations, unknown_events } =
-        recording.passed_over;
+    let PassedOver {
+        unmatched_frees,
+        untraced_blocks,
+        missing_frees,
+        failed_allocations,
+        unknown_events,
+        cut_short,
+        untimed_launches,
+    } = recording.passed_over;
     let scope = if recording.devices.len() > 1 { " on all devices" } else { "" };
     let tallies = [
         (unmatched_frees, "blocks freed but never allocated", TOO_LATE),
@@ -44,7 +51,13 @@ pub fn gaps(recording: &Recording) -> Vec<String> {
     let unknown = (unknown_events > 0).then(|| {
         format!("events of an unknown kind{scope}: {unknown_events}, left out; a newer vramp may know them")
     });
-    tallies.chain(unknown).collect()
+    let cut = cut_short.then(|| "the trace is cut short: the program went on past its last event".to_owned());
+    let untimed = (untimed_launches > 0).then(|| {
+        format!(
+            "launches without a duration: {untimed_launches}, given the median of their operation's others"
+        )
+    });
+    tallies.chain(unknown).chain(cut).chain(untimed).collect()
 }
 
 #[cfg(test)]
@@ -66,9 +79,18 @@ mod tests {
             missing_frees: tally(3),
             failed_allocations: tally(4),
             unknown_events: 5,
+            cut_short: true,
+            untimed_launches: 6,
         });
-        let parts =
-            ["freed but never allocated: 1 (1 MiB)", "2 (2 MiB)", "3 (3 MiB)", "4 (4 MiB)", "kind: 5"];
+        let parts = [
+            "freed but never allocated: 1 (1 MiB)",
+            "2 (2 MiB)",
+            "3 (3 MiB)",
+            "4 (4 MiB)",
+            "kind: 5",
+            "cut short",
+            "duration: 6",
+        ];
         assert_eq!(lines.len(), parts.len());
         assert!(lines.iter().zip(parts).all(|(line, part)| line.contains(part)), "{lines:#?}");
     }

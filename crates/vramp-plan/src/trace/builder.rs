@@ -80,7 +80,7 @@ impl Builder {
 
     /// The trace, unless it has no events.
     pub(super) fn finish(self) -> Option<Trace> {
-        (!self.events.is_empty()).then_some(Trace { events: self.events })
+        (!self.events.is_empty()).then_some(self.events.into())
     }
 
     fn stream(&mut self, handle: u64) -> u32 {

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::VERSION;
 use super::limits::MAX_UNPACKED_BYTES;
 use crate::size::Bytes;
 
@@ -30,14 +31,40 @@ pub enum ReadError {
     /// The file is larger than [`MAX_UNPACKED_BYTES`].
     #[error("the file unpacks to more than the limit of {}; record fewer steps", Bytes(MAX_UNPACKED_BYTES))]
     TooLarge,
-    /// The file is in neither format.
+    /// The file is in no known format.
     #[error(
-        "{found}; expected a PyTorch memory snapshot (a pickle of protocol 2 to 5) or an RMM log \
+        "{found}; expected a vramp trace, a PyTorch memory snapshot (a pickle of protocol 2 to 5) or an RMM log \
          (CSV with the columns Action, Pointer, Size and Stream), plain or gzipped"
     )]
     UnknownFormat {
         /// What the file seems to be.
         found: &'static str,
+    },
+    /// A vramp trace is of a later version of the format.
+    #[error(
+        "the trace is of format version {version}, and this vramp reads up to version {VERSION}; upgrade vramp"
+    )]
+    NewerVersion {
+        /// The file's version.
+        version: u32,
+    },
+    /// A vramp trace is damaged.
+    #[error("byte {offset} of the trace: {cause}; the file is damaged, so copy or record it again")]
+    Trace {
+        /// How much had been read.
+        offset: u64,
+        /// What is wrong there.
+        cause: String,
+    },
+    /// A vramp trace is past one of the [`limits`](super::limits).
+    #[error("byte {offset} of the trace: it passes the limit of {limit} {what}; record fewer steps")]
+    PastLimit {
+        /// How much had been read.
+        offset: u64,
+        /// The limit.
+        limit: u64,
+        /// What the limit counts.
+        what: &'static str,
     },
     /// The pickle is malformed, past a limit, or more than data.
     #[error("byte {offset} of the pickle: {cause}")]

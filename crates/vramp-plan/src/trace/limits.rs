@@ -19,3 +19,21 @@ pub const MAX_ROW_BYTES: usize = 64 << 10;
 
 /// The most bytes that a trace may have live at once, so that sums of its sizes fit in 64 bits.
 pub const MAX_LIVE_BYTES: u64 = 1 << 60;
+
+/// The most events in a vramp trace.
+pub const MAX_EVENTS: u64 = 50_000_000;
+
+/// The most buffers that the launches of a vramp trace may name, added up.
+pub const MAX_USES: u64 = 100_000_000;
+
+/// The most operations in a vramp trace.
+pub const MAX_OPERATIONS: u64 = 1_000_000;
+
+/// The longest name of an operation.
+pub const MAX_NAME_BYTES: usize = 4096;
+
+/// The most streams in a vramp trace.
+pub const MAX_STREAMS: u64 = 1 << 16;
+
+/// The most host and device time in a vramp trace, so that sums of its times fit in 64 bits.
+pub const MAX_NANOS: u64 = 1 << 60;

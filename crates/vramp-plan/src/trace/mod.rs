@@ -3,6 +3,7 @@
 mod builder;
 mod error;
 pub mod limits;
+mod native;
 mod pickle;
 mod recording;
 mod rmm;
@@ -10,7 +11,10 @@ mod snapshot;
 mod source;
 mod spreadsheet;
 
+use std::ops::Range;
+
 pub use error::ReadError;
+pub use native::{VERSION, Writer, write};
 pub use recording::{Format, PassedOver, Recording, Tally, read};
 
 /// One thing that a program did. Buffers are numbered from 0 in order of allocation, and streams
@@ -31,6 +35,46 @@ pub enum Event {
         /// The stream that the free is ordered on.
         stream: u32,
     },
+    /// A kernel, a copy, a memset or a graph is queued.
+    Launch {
+        /// What runs, as an index into [`Trace::operations`].
+        operation: u32,
+        /// The stream that it runs on.
+        stream: u32,
+        /// The live buffers that it names, if any: in the order of its parameters, without repeats.
+        uses: Vec<Used>,
+        /// Its time on the device.
+        nanos: u64,
+    },
+    /// The program spends host time of its own before its next event. That includes the driver's
+    /// ordinary cost of the call, but no time spent waiting for vramp or for the device.
+    Think {
+        /// How long.
+        nanos: u64,
+    },
+    /// A stream's later work waits for work that another has been given.
+    Wait {
+        /// The stream that waits.
+        stream: u32,
+        /// The stream that it waits for.
+        on: u32,
+        /// How many of the latest launches of `on` it does not wait for.
+        launches_back: u32,
+    },
+    /// The host waits until a stream has finished its launches and its waits.
+    Sync {
+        /// The stream, or `None` for all.
+        stream: Option<u32>,
+    },
+}
+
+/// Memory that a launch names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Used {
+    /// The buffer's number.
+    pub buffer: u32,
+    /// Offsets within the buffer, never empty, or `None` for all of it.
+    pub part: Option<Range<u64>>,
 }
 
 /// The events of one device.
@@ -38,6 +82,15 @@ pub enum Event {
 pub struct Trace {
     /// The events, oldest first.
     pub events: Vec<Event>,
+    /// The name of each operation. Several may have the same.
+    pub operations: Vec<String>,
+}
+
+/// A trace without operations, whose events must include no launch.
+impl From<Vec<Event>> for Trace {
+    fn from(events: Vec<Event>) -> Self {
+        Trace { events, operations: Vec::new() }
+    }
 }
 
 impl Trace {
@@ -52,7 +105,7 @@ impl Trace {
     /// # use vramp_plan::trace::{Event, Trace};
     /// let allocate = |bytes| Event::Allocate { bytes, stream: 0 };
     /// let free = |buffer| Event::Free { buffer, stream: 0 };
-    /// let trace = Trace { events: vec![allocate(5), allocate(3), free(0), allocate(4)] };
+    /// let trace = Trace::from(vec![allocate(5), allocate(3), free(0), allocate(4)]);
     /// assert_eq!((trace.allocations(), trace.peak_live_bytes()), (3, 8));
     /// ```
     ///
@@ -69,6 +122,7 @@ impl Trace {
                     peak = peak.max(live);
                 }
                 Event::Free { buffer, .. } => live -= sizes[buffer as usize],
+                _ => {}
             }
         }
         peak

@@ -5,11 +5,13 @@ use std::io::Read;
 
 use super::limits::MAX_UNPACKED_BYTES;
 use super::source::{Peeked, Source};
-use super::{ReadError, Trace, rmm, snapshot};
+use super::{ReadError, Trace, native, rmm, snapshot};
 
 /// The tool that wrote a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// A file from `vramp run --record`.
+    VrampTrace,
     /// A pickle from `torch.cuda.memory._dump_snapshot`.
     PyTorchSnapshot,
     /// A CSV file from RMM's logging adaptor.
@@ -19,6 +21,7 @@ pub enum Format {
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
+            Format::VrampTrace => "vramp trace",
             Format::PyTorchSnapshot => "PyTorch memory snapshot",
             Format::RmmLog => "RMM log",
         })
@@ -30,8 +33,8 @@ impl fmt::Display for Format {
 pub struct Recording {
     /// The file's format.
     pub format: Format,
-    /// Each device that has events, by ascending index; never empty. An RMM log does not name its
-    /// device, and is given index 0.
+    /// Each device that has events, by ascending index; never empty. A vramp trace and an RMM log
+    /// do not name their device, and are given index 0. Only a vramp trace may have no events.
     pub devices: Vec<(u32, Trace)>,
     /// Where the traces fall short of what the program did, over all devices.
     pub passed_over: PassedOver,
@@ -70,10 +73,15 @@ pub struct PassedOver {
     pub failed_allocations: Tally,
     /// Events of a snapshot whose action this reader does not know.
     pub unknown_events: u64,
+    /// Whether a vramp trace stops before the program's end.
+    pub cut_short: bool,
+    /// Launches whose duration the file lacks. Each has the median of its operation's others.
+    pub untimed_launches: u64,
 }
 
-/// Reads a PyTorch memory snapshot or an RMM log, gzipped or not, within [`limits`](super::limits).
-/// A pickle is parsed as data and never executed. `input` needs no buffering.
+/// Reads a vramp trace, a PyTorch memory snapshot or an RMM log, gzipped or not, within
+/// [`limits`](super::limits). A pickle is parsed as data and never executed. `input` needs no
+/// buffering.
 ///
 /// ```
 /// # use vramp_plan::trace::{read, Format};
@@ -88,6 +96,7 @@ pub struct PassedOver {
 pub fn read(input: impl Read) -> Result<Recording, ReadError> {
     let input = Peeked::new(Source::open(input, MAX_UNPACKED_BYTES)?, 8)?;
     let found = match input.head() {
+        [0x89, b'V', ..] => return native::read(input),
         [0x80, ..] => return snapshot::read(input),
         [] => "the file is empty",
         [b'P', b'K', 3, 4, ..] => "the file is a zip archive, as from torch.save or a spreadsheet",

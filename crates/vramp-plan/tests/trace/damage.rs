@@ -72,6 +72,7 @@ fn frees_only_live_buffers(events: &[Event]) -> bool {
                 live[buffer as usize] = false
             }
             Event::Free { .. } => return false,
+            _ => {}
         }
     }
     true

@@ -19,7 +19,7 @@ fn expected() -> Recording {
     let events = vec![allocate(37632, 0), allocate(0, 0), allocate(0, 0), free(0, 1), allocate(8_192_000, 1)];
     Recording {
         format: Format::RmmLog,
-        devices: vec![(0, Trace { events })],
+        devices: vec![(0, Trace::from(events))],
         passed_over: PassedOver {
             unmatched_frees: Tally { count: 1, bytes: 64 },
             failed_allocations: Tally { count: 1, bytes: 99_999_999_999 },

@@ -39,8 +39,8 @@ fn every_protocol_gives_the_same_recording() {
     let expected = Recording {
         format: Format::PyTorchSnapshot,
         devices: vec![
-            (1, Trace { events: vec![allocate(300, 0), allocate(100, 1), free(0, 0), allocate(9, 1)] }),
-            (2, Trace { events: vec![allocate(5 << 30, 0)] }),
+            (1, Trace::from(vec![allocate(300, 0), allocate(100, 1), free(0, 0), allocate(9, 1)])),
+            (2, Trace::from(vec![allocate(5 << 30, 0)])),
         ],
         passed_over: PassedOver {
             unmatched_frees: Tally { count: 1, bytes: 40 },
