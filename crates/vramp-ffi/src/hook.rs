@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use vramp::{Queue, Use};
+use vramp::{Operation, Queue, Use};
 use vramp_device::Stream;
 use vramp_device::cuda::Symbol;
 use vramp_device::cuda::sys::{self, Handle, Status};
@@ -179,9 +179,9 @@ impl<F: Fn() -> Status> Call<F> {
     /// # Safety
     /// The stream must be valid.
     #[inline]
-    pub unsafe fn submit(&self, stream: Handle, uses: &[Use]) -> Status {
+    pub unsafe fn submit(&self, stream: Handle, operation: Operation, uses: &[Use]) -> Status {
         // SAFETY: the stream is valid.
-        unsafe { self.submit_with(stream, uses, &self.forward) }
+        unsafe { self.submit_with(stream, operation, uses, &self.forward) }
     }
 
     /// Calls `enqueue` to put work that names `uses` on `stream`.
@@ -192,6 +192,7 @@ impl<F: Fn() -> Status> Call<F> {
     pub unsafe fn submit_with(
         &self,
         stream: Handle,
+        operation: Operation,
         uses: &[Use],
         enqueue: impl FnOnce() -> Status,
     ) -> Status {
@@ -199,7 +200,7 @@ impl<F: Fn() -> Status> Call<F> {
         // SAFETY: the stream is valid, and `queue` gives none that is capturing.
         unsafe {
             match self.queue(stream) {
-                Some(queue) => active.runtime.submit(queue, uses, enqueue),
+                Some(queue) => active.runtime.submit(queue, operation, uses, enqueue),
                 // The driver looks a copy's operands up even when it only captures the copy.
                 None => active.runtime.with_mapped(uses, enqueue),
             }

@@ -2,12 +2,14 @@
 
 mod error;
 mod host_limit;
+mod operation;
 mod runtime;
 pub mod settings;
 mod stats;
 
 pub use error::{Error, Result};
 pub use host_limit::{HostMemory, host_limit};
+pub use operation::{Blocks, Operation};
 pub use runtime::{Account, Buffer, Config, Layout, Queue, Runtime, Use};
 pub use settings::{MIN_BUDGET, Settings, SettingsError};
 pub use stats::Stats;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use vramp::{Config, Result, Runtime, Stats, Use};
+use vramp::{Config, Operation, Result, Runtime, Stats, Use};
 use vramp_device::{Addr, Device, Stream};
 
 use super::kernel::HEAT;
@@ -33,8 +33,9 @@ impl Solver {
         let uses = [Use::Bytes(tile..tile + cells.len() as u64)];
         // SAFETY: the stream is valid, and `submit` has the bytes mapped for the copy.
         unsafe {
-            self.runtime
-                .submit(self.stream.into(), &uses, || self.device.upload(tile, cells, self.stream))??;
+            self.runtime.submit(self.stream.into(), Operation::COPY_IN, &uses, || {
+                self.device.upload(tile, cells, self.stream)
+            })??;
         }
         self.tiles.push(tile);
         Ok(())
@@ -57,7 +58,7 @@ impl Solver {
             // that it touches.
             unsafe {
                 let launch = || self.device.launch(&HEAT, rows as u32, &args, self.stream);
-                self.runtime.submit(self.stream.into(), &uses, launch)??;
+                self.runtime.submit(self.stream.into(), Operation::named(HEAT.name), &uses, launch)??;
             }
             self.tiles.push(next);
             previous.map(|previous| self.free(previous)).transpose()?;
@@ -72,9 +73,9 @@ impl Solver {
         let uses = [Use::Bytes(tile..tile + cells.len() as u64)];
         // SAFETY: the stream is valid, and `submit` has the bytes mapped for the copy.
         unsafe {
-            Ok(self
-                .runtime
-                .submit(self.stream.into(), &uses, || self.device.download(cells, tile, self.stream))??)
+            Ok(self.runtime.submit(self.stream.into(), Operation::COPY_OUT, &uses, || {
+                self.device.download(cells, tile, self.stream)
+            })??)
         }
     }
 

@@ -1,6 +1,6 @@
 //! Copies. Each names exactly the bytes that it moves, and a large one runs in pieces.
 
-use vramp::Use;
+use vramp::{Blocks, Operation, Use};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
@@ -11,6 +11,22 @@ use crate::scan::Uses;
 
 /// A piece is at most this share of the budget, so that both sides of a copy fit with room to spare.
 const PIECES_PER_BUDGET: u64 = 4;
+
+const ARRAY_COPY: Operation = Operation::named("array copy");
+const BATCH_COPY: Operation = Operation::named("batch copy").blocking(Blocks::Sometimes);
+const DESCRIBED_COPY: Operation = Operation::named("described copy").blocking(Blocks::Sometimes);
+const OUTSIDE_COPY: Operation = Operation::named("copy outside the heap");
+
+/// The kind of a copy between two addresses, or of a memset at one.
+fn operation_on(starts: &[Addr]) -> Operation {
+    let &[to, from] = starts else { return Operation::MEMSET };
+    match [to, from].map(|side| process::owner_of(side).is_some()) {
+        [true, true] => Operation::COPY_WITHIN,
+        [true, false] => Operation::COPY_IN,
+        [false, true] => Operation::COPY_OUT,
+        [false, false] => OUTSIDE_COPY,
+    }
+}
 
 /// Runs a copy or a memset of `len` bytes at each of `starts`. `piece` queues a part of it, given
 /// the part's offset and length.
@@ -25,6 +41,7 @@ pub unsafe fn in_pieces<const N: usize>(
     piece: impl Fn(u64, u64) -> Status,
 ) -> Status {
     let uses = |offset, len| starts.map(|start| bytes(start + offset, len));
+    let operation = operation_on(&starts);
     let owner = starts.into_iter().find_map(process::owner_of);
     let longest =
         owner.map_or(u64::MAX, |active| 1 << (active.runtime.config().vram / PIECES_PER_BUDGET).ilog2());
@@ -36,11 +53,11 @@ pub unsafe fn in_pieces<const N: usize>(
     // SAFETY: the stream is valid.
     unsafe {
         if len <= longest || call.queue(stream).is_none() || !starts.into_iter().all(is_within_a_buffer) {
-            return call.submit(stream, &uses(0, len));
+            return call.submit(stream, operation, &uses(0, len));
         }
         let mut statuses = (0..len).step_by(longest as usize).map(|offset| {
             let len = longest.min(len - offset);
-            call.submit_with(stream, &uses(offset, len), || piece(offset, len))
+            call.submit_with(stream, operation, &uses(offset, len), || piece(offset, len))
         });
         statuses.find(|&status| status != sys::SUCCESS).unwrap_or(sys::SUCCESS)
     }
@@ -57,7 +74,9 @@ unsafe fn described<'a, T: 'a, I: IntoIterator<Item = Use>>(
     uses: impl Fn(&'a T) -> I,
 ) -> Status {
     // SAFETY: as the caller promises.
-    unsafe { call.submit(stream, &items(operations, count).iter().flat_map(uses).collect::<Uses>()) }
+    unsafe {
+        call.submit(stream, DESCRIBED_COPY, &items(operations, count).iter().flat_map(uses).collect::<Uses>())
+    }
 }
 
 /// # Safety
@@ -72,7 +91,7 @@ unsafe fn batch(
     unsafe {
         let [to, from, sizes] = lists.map(|list| items(list, count));
         let sides = to.iter().zip(sizes).chain(from.iter().zip(sizes));
-        call.submit(stream, &sides.map(|(&start, &len)| bytes(start, len)).collect::<Uses>())
+        call.submit(stream, BATCH_COPY, &sides.map(|(&start, &len)| bytes(start, len)).collect::<Uses>())
     }
 }
 
@@ -115,10 +134,10 @@ hooks! { |call, real|
         in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, attributes, stream))
     }
     "cuMemcpyDtoA" 3020 fn cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds(array: Handle, offset: u64, from: Addr, len: u64) {
-        call.submit(0, &[bytes(from, len)])
+        call.submit(0, ARRAY_COPY, &[bytes(from, len)])
     }
     "cuMemcpyAtoD" 3020 fn cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds(to: Addr, array: Handle, offset: u64, len: u64) {
-        call.submit(0, &[bytes(to, len)])
+        call.submit(0, ARRAY_COPY, &[bytes(to, len)])
     }
 
     "cuMemcpy2D" 3020 fn cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds(copy: *const Copy2d) {
@@ -178,6 +197,6 @@ hooks! { |call, real|
     "cuFabricCpyBatchAsync" 13050 fn cuFabricCpyBatchAsync | cuFabricCpyBatchAsync_ptsz(
         count: usize, copies: usize, flags: u64, stream: Handle,
     ) {
-        call.submit(stream, &[Use::Everything])
+        call.submit(stream, BATCH_COPY, &[Use::Everything])
     }
 }

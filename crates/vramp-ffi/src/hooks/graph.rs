@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
-use vramp::Use;
+use vramp::{Operation, Use};
 use vramp_device::cuda::check;
 use vramp_device::cuda::sys::{self, Handle, Status};
 use vramp_device::{Addr, Result};
@@ -172,7 +172,8 @@ hooks! { |call, real|
         if let Some(active) = process::active().filter(|_| reach.as_ref().is_none_or(|reach| reach.records_events)) {
             active.runtime.forget_event(None);
         }
-        call.submit(stream, reach.as_ref().map_or(&[Use::Everything][..], |reach| &reach.uses))
+        let operation = Operation::keyed(executable as u64, "graph");
+        call.submit(stream, operation, reach.as_ref().map_or(&[Use::Everything][..], |reach| &reach.uses))
     }
 
     "cuGraphExecDestroy" 10000 fn cuGraphExecDestroy(executable: Handle) {

@@ -1,8 +1,10 @@
 //! Kernel launches.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 
-use vramp_device::cuda::sys::{Handle, Status};
+use vramp::Operation;
+use vramp_device::cuda::Scope;
+use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::capture::is_capturing;
 use crate::abi::LaunchConfig;
@@ -11,6 +13,25 @@ use crate::scan::{Uses, scan_launch};
 use crate::{process, report};
 
 type Pointers = *mut *mut c_void;
+
+vramp_device::driver_functions! {
+    fn cuFuncGetName(name: *mut *const c_char, function: Handle);
+    fn cuKernelGetName(name: *mut *const c_char, kernel: Handle);
+}
+
+/// # Safety
+/// `function` must be null, a `CUfunction` or a `CUkernel`.
+unsafe fn name_of(function: u64) -> Option<String> {
+    let (function, mut name) = (function as Handle, std::ptr::null());
+    // SAFETY: the driver checks the handle's kind, and its name is a C string that lives as long.
+    unsafe {
+        let _scope = Scope::enter(0).ok().filter(|_| function != 0)?;
+        let is_named = [cuFuncGetName, cuKernelGetName]
+            .iter()
+            .any(|query| query(&mut name, function) == sys::SUCCESS && !name.is_null());
+        is_named.then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+    }
+}
 
 /// # Safety
 /// The arguments must be valid for `cuLaunchKernel`.
@@ -30,7 +51,7 @@ unsafe fn launch(
     // SAFETY: as the caller promises.
     unsafe {
         match scan_launch(function, params, extra, &active.runtime.heap(), &mut uses) {
-            Ok(()) => call.submit(stream, &uses),
+            Ok(()) => call.submit(stream, Operation::looked_up(function as u64, name_of), &uses),
             Err(error) => report::unreadable_launch(error),
         }
     }

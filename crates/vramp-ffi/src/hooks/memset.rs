@@ -1,5 +1,6 @@
 //! Memsets. Their counts are of elements, not bytes.
 
+use vramp::Operation;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::Handle;
 
@@ -28,27 +29,27 @@ hooks! { |call, real|
     }
 
     "cuMemsetD2D8" 3020 fn cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds(to: Addr, pitch: u64, value: u8, width: u64, height: u64) {
-        call.submit(0, &[rows(to, pitch, width, height)])
+        call.submit(0, Operation::MEMSET, &[rows(to, pitch, width, height)])
     }
     "cuMemsetD2D8Async" 3020 fn cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz(
         to: Addr, pitch: u64, value: u8, width: u64, height: u64, stream: Handle,
     ) {
-        call.submit(stream, &[rows(to, pitch, width, height)])
+        call.submit(stream, Operation::MEMSET, &[rows(to, pitch, width, height)])
     }
     "cuMemsetD2D16" 3020 fn cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds(to: Addr, pitch: u64, value: u16, width: u64, height: u64) {
-        call.submit(0, &[rows(to, pitch, width.saturating_mul(2), height)])
+        call.submit(0, Operation::MEMSET, &[rows(to, pitch, width.saturating_mul(2), height)])
     }
     "cuMemsetD2D16Async" 3020 fn cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz(
         to: Addr, pitch: u64, value: u16, width: u64, height: u64, stream: Handle,
     ) {
-        call.submit(stream, &[rows(to, pitch, width.saturating_mul(2), height)])
+        call.submit(stream, Operation::MEMSET, &[rows(to, pitch, width.saturating_mul(2), height)])
     }
     "cuMemsetD2D32" 3020 fn cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds(to: Addr, pitch: u64, value: u32, width: u64, height: u64) {
-        call.submit(0, &[rows(to, pitch, width.saturating_mul(4), height)])
+        call.submit(0, Operation::MEMSET, &[rows(to, pitch, width.saturating_mul(4), height)])
     }
     "cuMemsetD2D32Async" 3020 fn cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz(
         to: Addr, pitch: u64, value: u32, width: u64, height: u64, stream: Handle,
     ) {
-        call.submit(stream, &[rows(to, pitch, width.saturating_mul(4), height)])
+        call.submit(stream, Operation::MEMSET, &[rows(to, pitch, width.saturating_mul(4), height)])
     }
 }

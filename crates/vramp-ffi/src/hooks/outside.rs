@@ -1,7 +1,7 @@
 //! Calls after which something other than a launch addresses a buffer: a texture unit, a waiting
 //! stream, another process. The buffer is pinned, or the call is refused.
 
-use vramp::Use;
+use vramp::{Operation, Use};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
@@ -22,7 +22,9 @@ fn pinned(addresses: &[Addr], then: impl FnOnce() -> Status) -> Status {
 unsafe fn operate(call: &Call<impl Fn() -> Status>, stream: Handle, addresses: &[Addr]) -> Status {
     let uses: Vec<_> = addresses.iter().copied().map(Use::Buffer).collect();
     // SAFETY: the stream is valid.
-    pinned(addresses, || unsafe { call.submit(stream, &uses) })
+    pinned(addresses, || unsafe {
+        call.submit(stream, const { Operation::named("stream memory operation") }, &uses)
+    })
 }
 
 fn unless_paged(call: &Call<impl Fn() -> Status>, address: Addr, name: &str) -> Status {

@@ -71,7 +71,9 @@ hooks! { |call, real|
         // Waiting for a captured event draws the stream into the capture, where no fence may go.
         if super::capture::is_any_open() {
             let status = call.forward();
-            return if status == sys::SUCCESS { call.submit_with(stream, &[], || status) } else { status };
+            let waiting = process::active().filter(|_| status == sys::SUCCESS).and_then(|active| Some((active, call.queue(stream)?)));
+            let Some((active, queue)) = waiting else { return status };
+            return active.runtime.waited_for_event(event, queue).map_or_else(report::failure, |()| status);
         }
         order(&call, stream, |runtime, queue, forward| {
             queue.map_or(Ok(()), |queue| runtime.wait_event(event, queue, forward))

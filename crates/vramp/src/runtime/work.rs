@@ -8,7 +8,7 @@ use vramp_plan::order::Mark;
 use vramp_plan::pager::{Claim, Pager};
 
 use super::{Queue, Runtime, State};
-use crate::{Error, Result};
+use crate::{Error, Operation, Result};
 
 /// Memory that a piece of work names. Addresses outside the heap are passed over.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,8 +22,14 @@ pub enum Use {
 }
 
 impl Runtime {
-    /// Waits until `uses` are in place, and holds them there.
-    fn hold(&self, state: &mut MutexGuard<'_, State>, uses: &[Use]) -> Result<Claim> {
+    /// Waits until `uses` are in place, and holds them there. Work that is about to be queued gives
+    /// the key of its operation.
+    fn hold(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        _operation: Option<u64>,
+        uses: &[Use],
+    ) -> Result<Claim> {
         let mut claim = self.claim(&state.pager, uses)?;
         if let Some(request) = state.pager.hold(&mut claim) {
             self.shared.fulfil(state, request)?;
@@ -60,13 +66,20 @@ impl Runtime {
     ///
     /// # Safety
     /// The queue must be valid, and not capturing.
-    pub unsafe fn submit<T>(&self, queue: Queue, uses: &[Use], enqueue: impl FnOnce() -> T) -> Result<T> {
-        self.submit_marked(queue, uses, enqueue, |_, _, _| {})
+    pub unsafe fn submit<T>(
+        &self,
+        queue: Queue,
+        operation: Operation,
+        uses: &[Use],
+        enqueue: impl FnOnce() -> T,
+    ) -> Result<T> {
+        self.submit_marked(queue, Some(operation.key), uses, enqueue, |_, _, _| {})
     }
 
     fn submit_marked<T>(
         &self,
         queue: Queue,
+        operation: Option<u64>,
         uses: &[Use],
         enqueue: impl FnOnce() -> T,
         note: impl FnOnce(&mut Pager, Mark, &T),
@@ -75,7 +88,7 @@ impl Runtime {
         let mut state = shared.state.lock();
         let stream = state.stream_id(queue, device)?;
         let timeline = state.queues.timeline(stream);
-        let claim = self.hold(&mut state, uses)?;
+        let claim = self.hold(&mut state, operation, uses)?;
         drop(state);
 
         let value = enqueue();
@@ -96,7 +109,8 @@ impl Runtime {
     /// Brings in the buffers at `addresses`, and keeps them where they are until they are freed.
     pub fn pin(&self, addresses: &[Addr]) -> Result<()> {
         let state = &mut self.shared.state.lock();
-        let claim = self.hold(state, &addresses.iter().copied().map(Use::Buffer).collect::<Vec<_>>())?;
+        let claim =
+            self.hold(state, None, &addresses.iter().copied().map(Use::Buffer).collect::<Vec<_>>())?;
         state.pager.pin(&claim);
         state.pager.release(&claim, None);
         Ok(())
@@ -104,7 +118,7 @@ impl Runtime {
 
     /// Keeps `uses` mapped while `call` runs. It must queue no work that touches them.
     pub fn with_mapped<T>(&self, uses: &[Use], call: impl FnOnce() -> T) -> Result<T> {
-        let claim = self.hold(&mut self.shared.state.lock(), uses)?;
+        let claim = self.hold(&mut self.shared.state.lock(), None, uses)?;
         let value = call();
         self.shared.state.lock().pager.release(&claim, None);
         Ok(value)
@@ -143,7 +157,16 @@ impl Runtime {
                 pager.clocks.wait_for(mark, &history);
             }
         };
-        self.submit_marked(queue, &[], wait, note).map(drop)
+        self.submit_marked(queue, None, &[], wait, note).map(drop)
+    }
+
+    /// Notes that `queue` has been made to wait for the program's event. The pager learns no order
+    /// from that, since the event may have been recorded again since.
+    ///
+    /// # Safety
+    /// The queue must be valid, and not capturing.
+    pub unsafe fn waited_for_event(&self, _event: usize, queue: Queue) -> Result<()> {
+        self.submit_marked(queue, None, &[], || {}, |_, _, _| {})
     }
 
     /// Forgets what an event stands for, or what all do.
