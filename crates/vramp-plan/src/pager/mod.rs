@@ -7,8 +7,6 @@ mod frames;
 mod page;
 mod request;
 mod steps;
-#[cfg(test)]
-mod tests;
 mod upkeep;
 
 use std::collections::VecDeque;

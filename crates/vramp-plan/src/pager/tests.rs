@@ -1,1 +1,0 @@
-//! Seeded model tests of the invariants.
