@@ -37,7 +37,7 @@ struct State {
     pager: Pager,
     queues: queues::Queues,
     accounts: Vec<Account>,
-    /// A step's error. No step starts until a request has taken it.
+    /// A step's error. No step starts until a request has taken it, or upkeep tries again.
     failure: Option<vramp_device::Error>,
     stalled: Duration,
     stopping: bool,

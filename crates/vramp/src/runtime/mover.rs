@@ -138,6 +138,7 @@ impl Shared {
 
     /// Carries out every step that can be taken without waiting.
     pub(super) fn catch_up(&self, state: &mut Guard<'_>) {
+        state.failure = None;
         self.poll(state);
         // A job that is paging on other threads would never run out of steps.
         let most_steps = 4 * (self.config.vram + self.config.host) / state.pager.page_bytes();
@@ -165,6 +166,8 @@ impl Shared {
         while !state.stopping {
             if Instant::now() >= next_settling {
                 next_settling = Instant::now() + self.config.linger;
+                // A job that fits may never make the request that would take it.
+                state.failure = None;
                 state.pager.settle();
             }
             if self.poll(state) | self.step(state) {
