@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use vramp::{Config, Layout, Result, Runtime, Use};
+use vramp::{Config, Layout, Operation, Result, Runtime, Use};
 use vramp_device::cpu::CpuDevice;
 use vramp_device::{Addr, Device, Stream};
 
@@ -115,7 +115,9 @@ impl Rig {
             })
         };
         // SAFETY: the streams live as long as the rig, and none captures.
-        Ok(unsafe { self.runtime.submit(self.streams[stream].into(), &uses, enqueue) }??)
+        Ok(unsafe {
+            self.runtime.submit(self.streams[stream].into(), Operation::named("edit"), &uses, enqueue)
+        }??)
     }
 
     /// Makes one stream's later work wait for what another has now, and tells the runtime.
