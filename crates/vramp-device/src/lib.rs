@@ -121,6 +121,10 @@ pub trait Device: Send + Sync {
     unsafe fn synchronize(&self, stream: Stream) -> Result<()>;
     /// Makes an event that can be recorded on `stream`, and on others of its context.
     unsafe fn create_event(&self, stream: Stream) -> Result<Event>;
+    /// Makes an event like `create_event` that also notes when it completes.
+    unsafe fn create_timer(&self, stream: Stream) -> Result<Event>;
+    /// The nanoseconds from one complete timer to another of its context, below 0 if `to` was first.
+    unsafe fn elapsed(&self, from: Event, to: Event) -> Result<i64>;
     /// Destroys an event, complete or not.
     unsafe fn destroy_event(&self, event: Event) -> Result<()>;
     /// Makes `event` stand for all the work queued on `stream` so far.

@@ -65,7 +65,7 @@ macro_rules! hooks {
         unsafe extern "C" fn $name($($arg: $type),*) -> vramp_device::cuda::sys::Status {
             // SAFETY: the hook has the signature of the driver's function.
             let $real = |$($arg: $type),*| unsafe { vramp_device::call_symbol!($name::REAL, $($arg: $type),*) };
-            let $call = $crate::hook::Call { per_thread: $per_thread, forward: || $real($($arg),*) };
+            let $call = $crate::hook::Call { symbol: stringify!($name), per_thread: $per_thread, forward: || $real($($arg),*) };
             // SAFETY: the program passes what the driver documents, which is all that a body relies on.
             $call.guard(|| unsafe { $body })
         }
@@ -106,6 +106,8 @@ impl Drop for ThreadStreams {
 
 /// One call of a hook.
 pub struct Call<F> {
+    /// The name that the hook is exported under.
+    pub symbol: &'static str,
     pub per_thread: bool,
     /// Makes the same call to the driver.
     pub forward: F,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use vramp::{Config, Runtime, Settings};
+use vramp::{Config, Destination, Runtime, Settings};
 use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{self, CudaDevice};
 use vramp_device::{Addr, Device};
@@ -85,6 +85,8 @@ fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp::Result<Ac
     let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
     let mut config = Config::new(budget, host_limit);
     config.on_background_start = hook::bypass_on_this_thread;
+    [config.record, config.timeline] = [&settings.record, &settings.timeline]
+        .map(|pattern| pattern.as_ref().map(|pattern| Destination::new(pattern, std::process::id())));
     config.corrupt_fetch = std::env::var("VRAMP_TEST_CORRUPT").ok().and_then(|number| number.parse().ok());
     if config.corrupt_fetch.is_some() {
         report::say("VRAMP_TEST_CORRUPT is set: one page will be damaged on purpose");

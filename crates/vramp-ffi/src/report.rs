@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use parking_lot::Mutex;
-use vramp::{Error, Settings, Stats};
+use vramp::{Destination, Error, Settings, Stats};
 use vramp_device::Error as DeviceError;
 use vramp_device::cuda::sys::{self, Status};
 use vramp_plan::size::Bytes;
@@ -86,7 +86,8 @@ pub fn conclude(settings: &Settings, stats: &Stats) {
     if !settings.quiet {
         summary(stats).into_iter().for_each(say);
     }
-    if let Some(path) = settings.stats_path(std::process::id()) {
+    if let Some(pattern) = &settings.stats {
+        let path = Destination::new(pattern, std::process::id()).path;
         let json = serde_json::to_string_pretty(stats).expect("statistics are plain numbers");
         if let Err(error) = std::fs::write(&path, json + "\n") {
             say(format_args!("cannot write the statistics to {path:?}: {error}; give --stats another path"));

@@ -1,10 +1,12 @@
 //! Events, inside and outside stream captures.
 
-use vramp_device::cpu::Mark;
+use vramp_device::cpu::{Mark, Stamp};
 
 use crate::abi::{Handle, Out};
 use crate::driver::{self, Driver, lock, new_handle, stale};
 use crate::status::{Result, Status, require};
+
+const DISABLE_TIMING: u32 = 2;
 
 #[derive(Clone)]
 enum Recorded {
@@ -17,6 +19,8 @@ enum Recorded {
 pub struct Event {
     pub device: usize,
     recorded: Recorded,
+    /// Absent if timing is disabled.
+    stamp: Option<Stamp>,
 }
 
 impl Driver {
@@ -47,9 +51,17 @@ fn record(event: Handle, stream: Handle) -> Result {
     if driver.event(event)?.device != driver.streams[&stream].device {
         return Err(Status::InvalidHandle);
     }
+    let stamp = driver.event(event)?.stamp.as_mut().map(|stamp| {
+        *stamp = Stamp::default();
+        stamp.job()
+    });
     driver.event(event)?.recorded = match driver.capture_of(stream)? {
         Some(capture) => Recorded::Captured(capture.id),
-        None => Recorded::At(driver.ordered(stream)?.mark()?),
+        None => {
+            let stream = driver.ordered(stream)?;
+            stamp.map(|job| stream.enqueue(job)).transpose()?;
+            Recorded::At(stream.mark()?)
+        }
     };
     Ok(())
 }
@@ -61,7 +73,8 @@ entry_points! {
         let mut driver = lock()?;
         let (device, handle) = (driver.current()?, new_handle());
         event.set(handle)?;
-        driver.events.insert(handle, Event { device, recorded: Recorded::Never });
+        let stamp = (flags & DISABLE_TIMING == 0).then(Stamp::default);
+        driver.events.insert(handle, Event { device, recorded: Recorded::Never, stamp });
         Ok(())
     }
 
@@ -85,6 +98,16 @@ entry_points! {
         let mut driver = lock()?;
         let (device, mark) = driver.observe(event)?;
         driver.readiness(device, mark.is_none_or(|mark| mark.is_reached()))
+    }
+
+    #[since(2000)]
+    fn cuEventElapsedTime(millis: Out<f32>, from: Handle, to: Handle) {
+        let mut driver = lock()?;
+        let mut stamp = |event| {
+            let (_, mark) = driver.observe(event)?;
+            mark.and(driver.event(event)?.stamp.clone()).ok_or(Status::InvalidHandle)
+        };
+        millis.set(stamp(from)?.until(&stamp(to)?).ok_or(Status::NotReady)? as f32 / 1e6)
     }
 
     #[since(2000)]

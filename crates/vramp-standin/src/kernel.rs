@@ -1,6 +1,7 @@
 //! Kernels: host functions that a program registers, finds through modules or libraries, and launches.
 
 use std::collections::HashMap;
+use std::ffi::{CString, c_char};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -14,7 +15,7 @@ use crate::work::{HostFunction, Work};
 const MAX_PARAM_BYTES: usize = 32_764;
 
 struct Code {
-    name: String,
+    name: CString,
     entry: HostFunction,
     /// Each parameter's offset and size.
     layout: Vec<(usize, usize)>,
@@ -28,12 +29,21 @@ unsafe extern "C" fn run_hash(params: usize) {
     unsafe { (hash::KERNEL.cpu)(&*(params as *const [u64; 6])) }
 }
 
+fn c_name(name: &str) -> CString {
+    CString::new(name).expect("the name came as a C string")
+}
+
 fn find(name: &str) -> Result<Arc<Code>> {
     if name == hash::KERNEL.name {
         let layout = (0..6).map(|word| (word * 8, 8)).collect();
-        return Ok(Arc::new(Code { name: name.into(), entry: run_hash, layout }));
+        return Ok(Arc::new(Code { name: c_name(name), entry: run_hash, layout }));
     }
-    REGISTERED.lock().iter().rfind(|code| code.name == name).cloned().ok_or(Status::NotFound)
+    REGISTERED
+        .lock()
+        .iter()
+        .rfind(|code| code.name.as_bytes() == name.as_bytes())
+        .cloned()
+        .ok_or(Status::NotFound)
 }
 
 /// Where code was loaded. A library belongs to no context, and gives `CUkernel` handles.
@@ -81,7 +91,10 @@ impl Tables {
     fn get(&mut self, image: Handle, is_library: bool, name: &str) -> Result<Handle> {
         self.check_image(image, is_library)?;
         let entry = (image, find(name)?);
-        let known = self.functions.iter().position(|(owner, code)| *owner == image && code.name == name);
+        let known = self
+            .functions
+            .iter()
+            .position(|(owner, code)| *owner == image && code.name.as_bytes() == name.as_bytes());
         let vacant = || self.functions.iter().position(|(owner, _)| !self.images.contains_key(owner));
         let slot = known.or_else(vacant).unwrap_or(self.functions.len());
         match self.functions.get_mut(slot) {
@@ -97,12 +110,13 @@ impl Tables {
         Ok((*self.images.get(image).ok_or(Status::InvalidHandle)?, code))
     }
 
-    fn param(&self, handle: Handle, is_library: bool, index: usize) -> Result<(usize, usize)> {
+    fn of_kind(&self, handle: Handle, is_library: bool) -> Result<&Code> {
         let (image, code) = self.function(handle)?;
-        if (image == Image::Library) != is_library {
-            return Err(Status::InvalidHandle);
-        }
-        code.layout.get(index).copied().ok_or(Status::InvalidValue)
+        if (image == Image::Library) == is_library { Ok(code) } else { Err(Status::InvalidHandle) }
+    }
+
+    fn param(&self, handle: Handle, is_library: bool, index: usize) -> Result<(usize, usize)> {
+        self.of_kind(handle, is_library)?.layout.get(index).copied().ok_or(Status::InvalidValue)
     }
 }
 
@@ -188,7 +202,7 @@ entry_points! {
     ) {
         let layout: Vec<_> = offsets.to_vec(count)?.into_iter().zip(sizes.to_vec(count)?).collect();
         require(layout.iter().all(|(offset, size)| offset.saturating_add(*size) <= MAX_PARAM_BYTES))?;
-        let code = Code { name: name.get()?.into(), entry: entry.ok_or(Status::InvalidValue)?, layout };
+        let code = Code { name: c_name(name.get()?), entry: entry.ok_or(Status::InvalidValue)?, layout };
         REGISTERED.lock().push(Arc::new(code));
         Ok(())
     }
@@ -229,6 +243,16 @@ entry_points! {
     #[since(12000)]
     fn cuLibraryGetKernel(kernel: Out<Handle>, library: Handle, name: Text) {
         kernel.set(lock()?.code.get(library, true, name.get()?)?)
+    }
+
+    #[since(12030)]
+    fn cuFuncGetName(name: Out<*const c_char>, function: Handle) {
+        name.set(lock()?.code.of_kind(function, false)?.name.as_ptr())
+    }
+
+    #[since(12030)]
+    fn cuKernelGetName(name: Out<*const c_char>, kernel: Handle) {
+        name.set(lock()?.code.of_kind(kernel, true)?.name.as_ptr())
     }
 
     #[since(12040)]

@@ -1,15 +1,18 @@
 //! The vramp runtime: one memory budget for a process, pooled and paged.
 
+mod destination;
 mod error;
 mod host_limit;
+mod observe;
 mod operation;
 mod runtime;
 pub mod settings;
 mod stats;
 
+pub use destination::Destination;
 pub use error::{Error, Result};
 pub use host_limit::{HostMemory, host_limit};
 pub use operation::{Blocks, Operation};
-pub use runtime::{Account, Buffer, Config, Layout, Queue, Runtime, Use};
+pub use runtime::{Account, Awaited, Buffer, Config, Layout, Queue, Runtime, Use};
 pub use settings::{MIN_BUDGET, Settings, SettingsError};
 pub use stats::Stats;

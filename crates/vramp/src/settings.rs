@@ -1,7 +1,6 @@
 //! The settings that `vramp run` hands to a program in `VRAMP_*` variables.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 use vramp_plan::size::{Size, SizeError};
@@ -18,8 +17,12 @@ pub struct Settings {
     pub host: Option<Size>,
     /// `VRAMP_QUIET`: print errors only.
     pub quiet: bool,
-    /// `VRAMP_STATS`: where statistics go, as a pattern for [`Settings::stats_path`].
+    /// `VRAMP_STATS`: where statistics go, as a pattern for a [`Destination`](crate::Destination).
     pub stats: Option<PathBuf>,
+    /// `VRAMP_RECORD`: where a trace goes, as such a pattern.
+    pub record: Option<PathBuf>,
+    /// `VRAMP_TIMELINE`: where a timeline goes, as such a pattern.
+    pub timeline: Option<PathBuf>,
     /// `VRAMP_MARKER`: a file of the launcher's, to which a process that allocates appends a byte.
     pub marker: Option<PathBuf>,
 }
@@ -63,32 +66,10 @@ impl Settings {
             host: size("VRAMP_HOST")?,
             quiet: switch("VRAMP_QUIET", get("VRAMP_QUIET"))?,
             stats: get("VRAMP_STATS").map(PathBuf::from),
+            record: get("VRAMP_RECORD").map(PathBuf::from),
+            timeline: get("VRAMP_TIMELINE").map(PathBuf::from),
             marker: get("VRAMP_MARKER").map(PathBuf::from),
         })
-    }
-
-    /// The file for the statistics of process `pid`: `%p` becomes that number, and `%%` one `%`.
-    ///
-    /// ```
-    /// let settings = vramp::Settings { stats: Some("rank-%p.json".into()), ..Default::default() };
-    /// assert_eq!(settings.stats_path(42), Some("rank-42.json".into()));
-    /// ```
-    pub fn stats_path(&self, pid: u32) -> Option<PathBuf> {
-        let mut rest = self.stats.as_ref()?.as_os_str().as_bytes();
-        let mut path = Vec::new();
-        loop {
-            rest = match rest {
-                [] => return Some(OsString::from_vec(path).into()),
-                [b'%', b'p', rest @ ..] => {
-                    path.extend(pid.to_string().bytes());
-                    rest
-                }
-                [b'%', byte @ b'%', rest @ ..] | [byte, rest @ ..] => {
-                    path.push(*byte);
-                    rest
-                }
-            }
-        }
     }
 }
 
@@ -117,6 +98,8 @@ mod tests {
             ("VRAMP_HOST", "0"),
             ("VRAMP_QUIET", "True"),
             ("VRAMP_STATS", "/s.json"),
+            ("VRAMP_RECORD", "/r"),
+            ("VRAMP_TIMELINE", "/t"),
             ("VRAMP_MARKER", "/m"),
         ]);
         let expected = Settings {
@@ -124,6 +107,8 @@ mod tests {
             host: Some(Size::Bytes(0)),
             quiet: true,
             stats: Some("/s.json".into()),
+            record: Some("/r".into()),
+            timeline: Some("/t".into()),
             marker: Some("/m".into()),
         };
         assert_eq!(settings, Ok(expected));
@@ -141,14 +126,5 @@ mod tests {
             let message = read(&[(variable, "lots")]).unwrap_err().to_string();
             assert!(message.starts_with(&format!("{variable}: \"lots\"")), "{message}");
         }
-    }
-
-    #[test]
-    fn the_stats_path_expands_only_its_two_escapes() {
-        let expand =
-            |pattern: &str| Settings { stats: Some(pattern.into()), ..Settings::default() }.stats_path(7);
-        assert_eq!(expand("/%p/%p.json"), Some("/7/7.json".into()));
-        assert_eq!(expand("/5%%p/50%/%%%p%"), Some("/5%p/50%/%7%".into()));
-        assert_eq!(Settings::default().stats_path(7), None);
     }
 }

@@ -3,12 +3,12 @@
 mod allocators;
 mod child;
 mod environment;
+mod files;
 mod inherited;
 mod marker;
 mod payload;
 mod private_folder;
 mod signals;
-mod stats_file;
 
 use std::ffi::OsString;
 use std::io;
@@ -56,6 +56,12 @@ pub struct Args {
     /// Write statistics as JSON; %p becomes the process id [env: VRAMP_STATS]
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
+    /// Write a trace of allocations and launches for `vramp replay` [env: VRAMP_RECORD]
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Write a timeline of kernels, copies and stalls for Perfetto [env: VRAMP_TIMELINE]
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
     /// Leave PyTorch, JAX, CuPy and TensorFlow on their own allocators [env: VRAMP_KEEP_ALLOCATOR]
     #[arg(long)]
     keep_allocator: bool,
@@ -90,7 +96,7 @@ fn launch(args: &Args) -> Result<Ending> {
         let notices = make_stream_ordered(&mut environment, &payload.python_path);
         notices.iter().filter(|_| !settings.quiet).for_each(say);
     }
-    stats_file::clear(&settings)?;
+    files::clear(&settings)?;
     // From here on a signal waits for the child, and cannot leave the marker behind.
     signals::block_all();
     let marker = Marker::create(&payload.folder)?;
@@ -110,7 +116,7 @@ fn launch(args: &Args) -> Result<Ending> {
         say("no CUDA allocation was intercepted; if the program did use a GPU, check that it is linked \
              dynamically and keeps LD_PRELOAD for its children");
     }
-    match stats_file::write_zeros(&settings, pid) {
+    match files::write_zeros(&settings, pid) {
         // The program's own failure says more than the launcher's would.
         Err(error) if ending != Ending::Exited(0) => say(error),
         written => written?,
@@ -132,6 +138,8 @@ fn settle(args: &Args, environment: &mut Environment) -> Result<(Settings, bool)
         ("VRAMP_HOST", args.host.map(|size| size.to_string().into())),
         ("VRAMP_QUIET", args.quiet.then(|| OsString::from("1"))),
         ("VRAMP_STATS", args.stats.clone().map(OsString::from)),
+        ("VRAMP_RECORD", args.record.clone().map(OsString::from)),
+        ("VRAMP_TIMELINE", args.timeline.clone().map(OsString::from)),
         ("VRAMP_KEEP_ALLOCATOR", args.keep_allocator.then(|| OsString::from("1"))),
     ];
     if let (None, Some(text)) = (args.vram, environment.text("VRAMP_VRAM")) {
@@ -145,13 +153,11 @@ fn settle(args: &Args, environment: &mut Environment) -> Result<(Settings, bool)
             environment.set(variable, value);
         }
     }
-    if let Some(pattern) = environment.get("VRAMP_STATS") {
-        environment.set("VRAMP_STATS", stats_file::anchor(pattern.as_ref())?);
-    }
+    files::anchor(environment)?;
     let lookup = |variable| environment.get(variable).map(OsString::from);
     let settings = Settings::from_lookup(lookup)?;
     let keep_allocator = vramp::settings::switch("VRAMP_KEEP_ALLOCATOR", lookup("VRAMP_KEEP_ALLOCATOR"))?;
-    stats_file::check(&settings)?;
+    files::check(&settings)?;
     Ok((settings, keep_allocator))
 }
 

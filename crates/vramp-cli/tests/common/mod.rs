@@ -122,11 +122,13 @@ impl Program {
         (outcome, fs::read(self.file("stats")).ok().and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
-    fn file(&self, name: &str) -> PathBuf {
+    /// A file in the folder that it runs in.
+    pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    fn run(&self, mut command: Command, vram: u64) -> Outcome {
+    /// Runs `command`, with the route as one more argument, on a device of `vram` bytes.
+    pub fn run(&self, mut command: Command, vram: u64) -> Outcome {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("VRAMP_"))
         {
             command.env_remove(name);

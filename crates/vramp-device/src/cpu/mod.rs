@@ -3,6 +3,7 @@
 
 mod memory;
 mod queue;
+mod stamp;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use crate::{
 use memory::Memory;
 pub use queue::Mark;
 use queue::Queue;
+pub use stamp::Stamp;
 
 /// What a device shares with its streams' threads.
 struct Shared {
@@ -44,6 +46,8 @@ pub struct CpuDevice {
     streams: Mutex<FxHashMap<usize, Queue>>,
     /// An event that was never recorded has no mark.
     events: Mutex<FxHashMap<usize, Option<Mark>>>,
+    /// The events that are timers.
+    stamps: Mutex<FxHashMap<usize, Stamp>>,
 }
 
 fn refused(call: &'static str, text: String) -> Error {
@@ -71,6 +75,7 @@ impl CpuDevice {
             next_handle: AtomicUsize::new(1),
             streams: Mutex::default(),
             events: Mutex::default(),
+            stamps: Mutex::default(),
         })
     }
 
@@ -182,11 +187,28 @@ impl Device for CpuDevice {
         Ok(Event(handle))
     }
 
+    unsafe fn create_timer(&self, stream: Stream) -> Result<Event> {
+        // SAFETY: the stream is valid.
+        unsafe { self.create_event(stream) }
+            .inspect(|timer| _ = self.stamps.lock().insert(timer.0, Stamp::default()))
+    }
+
+    unsafe fn elapsed(&self, from: Event, to: Event) -> Result<i64> {
+        let stamps = self.stamps.lock();
+        let nanos = stamps.get(&from.0).zip(stamps.get(&to.0)).and_then(|(from, to)| from.until(to));
+        nanos.ok_or_else(|| refused("elapsed", format!("{from:?} and {to:?} are not both complete timers")))
+    }
+
     unsafe fn destroy_event(&self, event: Event) -> Result<()> {
+        self.stamps.lock().remove(&event.0);
         self.events.lock().remove(&event.0).map(drop).ok_or_else(|| unknown("destroy_event", event))
     }
 
     unsafe fn record(&self, event: Event, stream: Stream) -> Result<()> {
+        if let Some(stamp) = self.stamps.lock().get_mut(&event.0) {
+            *stamp = Stamp::default();
+            self.enqueue(stream, stamp.job())?;
+        }
         let mark = self.mark(stream)?;
         *self.events.lock().get_mut(&event.0).ok_or_else(|| unknown("record", event))? = Some(mark);
         self.check()

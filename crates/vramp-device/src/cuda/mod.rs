@@ -329,6 +329,18 @@ impl Device for CudaDevice {
         }
     }
 
+    unsafe fn create_timer(&self, stream: Stream) -> Result<Event> {
+        // SAFETY: the stream's context is valid, and the call only writes its result.
+        unsafe { Scope::enter(stream.context).and_then(|_scope| call!(cuEventCreate(out, 0))).map(Event) }
+    }
+
+    unsafe fn elapsed(&self, from: Event, to: Event) -> Result<i64> {
+        let _scope = self.enter()?;
+        // SAFETY: the events are valid, and the call only writes its result.
+        let millis: f32 = unsafe { call!(cuEventElapsedTime(out, from.0, to.0)) }?;
+        Ok((f64::from(millis) * 1e6).round() as i64)
+    }
+
     unsafe fn destroy_event(&self, event: Event) -> Result<()> {
         let _scope = self.enter()?;
         // SAFETY: the caller owns the event.

@@ -95,6 +95,7 @@ crate::driver_functions! {
     pub(super) fn cuEventDestroy_v2(event: Handle);
     pub(super) fn cuEventRecord(event: Handle, stream: Handle);
     pub(super) fn cuEventQuery(event: Handle);
+    pub(super) fn cuEventElapsedTime(millis: *mut f32, from: Handle, to: Handle);
 
     pub(super) fn cuMemcpyAsync(to: u64, from: u64, len: u64, stream: Handle);
     pub(super) fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, len: usize, stream: Handle);

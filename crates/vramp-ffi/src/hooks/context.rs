@@ -1,10 +1,12 @@
 //! Contexts and modules: which device a call is on, and what must be forgotten when they go.
 
+use vramp::Awaited;
 use vramp_device::Stream;
 use vramp_device::cuda::Scope;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::pools;
+use super::sync::host_wait;
 use crate::hook::{Call, hooks};
 use crate::{process, report, scan};
 
@@ -41,13 +43,21 @@ pub unsafe fn device_of(stream: Stream) -> Option<i32> {
 /// The context must be valid.
 pub unsafe fn drain(context: Handle) {
     // SAFETY: the context is valid.
-    _ = unsafe { Scope::enter(context).map(|_scope| cuCtxSynchronize()) };
+    _ = unsafe {
+        Scope::enter(context).map(|_scope| host_wait(|| Some(Awaited::Everything), || cuCtxSynchronize()))
+    };
+}
+
+/// Forgets what is known of every kernel, since the handles of unloaded ones are used again.
+fn forget_kernels() {
+    scan::forget_layouts();
+    process::active().into_iter().for_each(|active| active.runtime.forget_operations());
 }
 
 /// # Safety
 /// No other thread may be using the device, as the driver requires of a reset.
 unsafe fn reset(call: &Call<impl Fn() -> Status>, device: i32) -> Status {
-    scan::forget_layouts();
+    forget_kernels();
     let Some(active) = process::active().filter(|active| active.device == device) else {
         return call.forward();
     };
@@ -68,7 +78,7 @@ unsafe fn reset(call: &Call<impl Fn() -> Status>, device: i32) -> Status {
 /// # Safety
 /// The context must be null or valid.
 unsafe fn before_destroy(context: Handle) {
-    scan::forget_layouts();
+    forget_kernels();
     if let Some(active) = process::active().filter(|active| ![0, active.backend.context()].contains(&context))
     {
         // SAFETY: the context is valid, and has no work left once it is drained.
@@ -95,11 +105,11 @@ hooks! { |call, real|
         call.forward()
     }
     "cuModuleUnload" 2000 fn cuModuleUnload(module: Handle) {
-        scan::forget_layouts();
+        forget_kernels();
         call.forward()
     }
     "cuLibraryUnload" 12000 fn cuLibraryUnload(library: Handle) {
-        scan::forget_layouts();
+        forget_kernels();
         call.forward()
     }
 }

@@ -4,7 +4,7 @@ use vramp::{Blocks, Operation, Use};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
-use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, bytes, items};
+use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, MEMORY_DEVICE, bytes, items};
 use crate::hook::{Call, hooks};
 use crate::process;
 use crate::scan::Uses;
@@ -17,15 +17,47 @@ const BATCH_COPY: Operation = Operation::named("batch copy").blocking(Blocks::So
 const DESCRIBED_COPY: Operation = Operation::named("described copy").blocking(Blocks::Sometimes);
 const OUTSIDE_COPY: Operation = Operation::named("copy outside the heap");
 
-/// The kind of a copy between two addresses, or of a memset at one.
-fn operation_on(starts: &[Addr]) -> Operation {
+const ATTRIBUTE_MEMORY_TYPE: u32 = 2;
+/// The memory type of an address that the driver does not know.
+const PAGEABLE: u32 = 0;
+
+vramp_device::driver_functions! {
+    fn cuPointerGetAttributes(count: u32, attributes: *const u32, values: *const *mut u32, address: Addr);
+}
+
+fn memory_type(address: Addr) -> u32 {
+    if process::owner_of(address).is_some() {
+        return MEMORY_DEVICE;
+    }
+    let mut found = PAGEABLE;
+    // SAFETY: the call takes any address, and only writes its one result.
+    unsafe { cuPointerGetAttributes(1, &ATTRIBUTE_MEMORY_TYPE, &(&raw mut found), address) };
+    found
+}
+
+/// Whether a copy makes the host wait, by the driver's rules. Only a recording pays to find out.
+fn blocks(symbol: &str, sides: [Addr; 2]) -> Blocks {
+    if !process::active().is_some_and(|active| active.runtime.is_observed()) {
+        return Blocks::Never;
+    }
+    match (sides.map(memory_type), symbol.contains("Async")) {
+        ([MEMORY_DEVICE, MEMORY_DEVICE], _) => Blocks::Never,
+        (_, false) | ([PAGEABLE, _], true) => Blocks::Always,
+        ([_, PAGEABLE], true) => Blocks::Sometimes,
+        _ => Blocks::Never,
+    }
+}
+
+/// The kind of a copy between two addresses, or of a memset at one, that a call of `symbol` makes.
+fn operation_on(symbol: &str, starts: &[Addr]) -> Operation {
     let &[to, from] = starts else { return Operation::MEMSET };
-    match [to, from].map(|side| process::owner_of(side).is_some()) {
+    let operation = match [to, from].map(|side| process::owner_of(side).is_some()) {
         [true, true] => Operation::COPY_WITHIN,
         [true, false] => Operation::COPY_IN,
         [false, true] => Operation::COPY_OUT,
         [false, false] => OUTSIDE_COPY,
-    }
+    };
+    operation.blocking(blocks(symbol, [to, from]))
 }
 
 /// Runs a copy or a memset of `len` bytes at each of `starts`. `piece` queues a part of it, given
@@ -41,7 +73,7 @@ pub unsafe fn in_pieces<const N: usize>(
     piece: impl Fn(u64, u64) -> Status,
 ) -> Status {
     let uses = |offset, len| starts.map(|start| bytes(start + offset, len));
-    let operation = operation_on(&starts);
+    let operation = operation_on(call.symbol, &starts);
     let owner = starts.into_iter().find_map(process::owner_of);
     let longest =
         owner.map_or(u64::MAX, |active| 1 << (active.runtime.config().vram / PIECES_PER_BUDGET).ilog2());

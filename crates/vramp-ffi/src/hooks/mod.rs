@@ -11,6 +11,7 @@ mod outside;
 pub mod pools;
 mod query;
 mod stream;
+mod sync;
 
 pub const ALL: &[&[crate::hook::Hook]] = &[
     alloc::HOOKS,
@@ -24,4 +25,5 @@ pub const ALL: &[&[crate::hook::Hook]] = &[
     pools::HOOKS,
     query::HOOKS,
     stream::HOOKS,
+    sync::HOOKS,
 ];

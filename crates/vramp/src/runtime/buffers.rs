@@ -5,7 +5,7 @@ use vramp_plan::order::Marks;
 use vramp_plan::pager::{Ask, Effort, Gauge, NotABuffer};
 
 use super::memory::LARGEST_ALIGNMENT;
-use super::{Queue, Runtime, State};
+use super::{Queue, Runtime, Shared, State};
 use crate::{Error, Result};
 
 /// What to allocate.
@@ -68,9 +68,10 @@ impl State {
     }
 
     /// Frees an account's buffers, which no work may be using.
-    pub(super) fn free_account(&mut self, number: u32) {
+    pub(super) fn free_account(&mut self, number: u32, shared: &Shared) {
         for buffer in self.pager.live_buffers().filter(|buffer| buffer.tag == number).collect::<Vec<_>>() {
             self.pager.free(buffer.start, None, &Marks::default()).expect("it is live");
+            shared.note_free(&self.pager, &buffer, None);
         }
         self.account(number).used.now = 0;
     }
@@ -86,6 +87,7 @@ impl Runtime {
         if bytes == 0 || !align.is_power_of_two() || align > LARGEST_ALIGNMENT {
             return Err(Error::BadAllocation { bytes, align });
         }
+        let _visit = self.shared.visit();
         let (state, device) = (&mut self.shared.state.lock(), &*self.shared.device);
         let stream = queue.map(|queue| state.stream_id(queue, device)).transpose()?;
         let ask = Ask { bytes, align, stream, tag: account };
@@ -105,6 +107,7 @@ impl Runtime {
             });
         }
         state.charge(account, bytes);
+        self.shared.note_allocation(&state.pager, allocation.start, stream);
         Ok(self.shared.memory.address(allocation.start))
     }
 
@@ -113,6 +116,7 @@ impl Runtime {
     /// # Safety
     /// The queue must be valid, and not capturing. No later work may use the buffer.
     pub unsafe fn free(&self, address: Addr, queue: Option<Queue>) -> Result<()> {
+        let _visit = self.shared.visit();
         let (state, device) = (&mut *self.shared.state.lock(), &*self.shared.device);
         let stream = queue.map(|queue| state.stream_id(queue, device)).transpose()?;
         let also_after = match stream {
@@ -122,6 +126,7 @@ impl Runtime {
         let freed = state.pager.free(self.shared.memory.offset(address), stream, &also_after);
         let freed = freed.map_err(|NotABuffer| Error::NotABuffer { address })?;
         state.account(freed.tag).used.now -= freed.bytes;
+        self.shared.note_free(&state.pager, &freed, stream);
         Ok(())
     }
 

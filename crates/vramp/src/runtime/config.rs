@@ -1,8 +1,11 @@
 //! The limits that a runtime starts with.
 
+use std::io::Write;
 use std::time::Duration;
 
 use vramp_plan::size::Size;
+
+use crate::Destination;
 
 /// A runtime's limits.
 #[derive(Clone, Debug)]
@@ -18,7 +21,13 @@ pub struct Config {
     pub linger: Duration,
     /// Damages the fetched page with this number, from 1, to prove that a check notices.
     pub corrupt_fetch: Option<u64>,
-    /// The first thing that the background thread runs.
+    /// Where to write a trace of what the program does.
+    pub record: Option<Destination>,
+    /// Where to write a timeline for Perfetto.
+    pub timeline: Option<Destination>,
+    /// Tells the user, in one line, of trouble with either file.
+    pub say: fn(&str),
+    /// The first thing that each background thread runs, if it calls the driver.
     pub on_background_start: fn(),
 }
 
@@ -31,6 +40,9 @@ impl Config {
             patience: Duration::from_secs(2),
             linger: Duration::from_secs(5),
             corrupt_fetch: None,
+            record: None,
+            timeline: None,
+            say: |text| _ = writeln!(std::io::stderr(), "vramp: {text}"),
             on_background_start: || {},
         }
     }

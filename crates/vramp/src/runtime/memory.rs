@@ -11,6 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vramp_device::{Addr, Device, Frame, Result};
 use vramp_plan::pager::{FrameId, Geometry, PageId, Tier};
 
+use crate::observe::{Observer, Span};
+
 /// The largest alignment that a buffer can ask for.
 pub(super) const LARGEST_ALIGNMENT: u64 = 1 << 30;
 
@@ -21,6 +23,7 @@ pub(super) struct Memory {
     start: Addr,
     frames: Mutex<FxHashMap<FrameId, Frame>>,
     mapped: Mutex<FxHashSet<PageId>>,
+    pub observer: Option<Arc<Observer>>,
 }
 
 fn reserved_len(geometry: Geometry) -> u64 {
@@ -30,7 +33,18 @@ fn reserved_len(geometry: Geometry) -> u64 {
 impl Memory {
     pub fn new(device: Arc<dyn Device>, geometry: Geometry) -> Result<Self> {
         let start = device.reserve(reserved_len(geometry), LARGEST_ALIGNMENT)?;
-        Ok(Memory { device, geometry, start, frames: Mutex::default(), mapped: Mutex::default() })
+        Ok(Memory {
+            device,
+            geometry,
+            start,
+            frames: Mutex::default(),
+            mapped: Mutex::default(),
+            observer: None,
+        })
+    }
+
+    fn span(&self, name: &'static str) -> Option<Span<'_>> {
+        self.observer.as_ref()?.span(name)
     }
 
     #[inline]
@@ -59,6 +73,7 @@ impl Memory {
     }
 
     pub fn create(&self, id: FrameId) -> Result<()> {
+        let _span = self.span(if id.tier == Tier::Host { "create host frame" } else { "create frame" });
         let tier = if id.tier == Tier::Host { vramp_device::Tier::Host } else { vramp_device::Tier::Vram };
         let frame = self.device.create_frame(tier, self.geometry.page_bytes)?;
         // SAFETY: the pager numbers each frame once, so the alias is unmapped. The frame is new.
@@ -71,6 +86,7 @@ impl Memory {
     }
 
     pub fn destroy(&self, id: FrameId) -> Result<()> {
+        let _span = self.span("destroy frame");
         // SAFETY: the pager destroys only frames that exist, are idle and are mapped at no page.
         unsafe {
             self.device.unmap(self.alias(id), self.geometry.page_bytes)?;
@@ -81,6 +97,7 @@ impl Memory {
     }
 
     pub fn map(&self, page: PageId, frame: FrameId) -> Result<()> {
+        let _span = self.span("map");
         let frame = self.frames.lock()[&frame];
         // SAFETY: the pager maps only unmapped pages, onto frames that exist.
         unsafe { self.device.map(self.page_address(page), &[frame], self.geometry.page_bytes) }?;
@@ -89,6 +106,7 @@ impl Memory {
     }
 
     pub fn unmap(&self, page: PageId) -> Result<()> {
+        let _span = self.span("unmap");
         // SAFETY: the pager unmaps only mapped pages whose work has finished.
         unsafe { self.device.unmap(self.page_address(page), self.geometry.page_bytes) }?;
         self.mapped.lock().remove(&page);

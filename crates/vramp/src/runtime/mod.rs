@@ -6,6 +6,7 @@ mod buffers;
 mod config;
 mod memory;
 mod mover;
+mod observed;
 mod queues;
 mod timeline;
 mod transfers;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 pub use buffers::{Account, Buffer, Layout};
 pub use config::Config;
+pub use observed::Awaited;
 use parking_lot::{Condvar, Mutex};
 pub use queues::Queue;
 use transfers::Transfers;
@@ -28,6 +30,7 @@ use vramp_plan::policy::Lru;
 use vramp_plan::size::Bytes;
 pub use work::Use;
 
+use crate::observe::Observer;
 use crate::{Error, Result, Stats};
 
 /// The fewest frames that paging can work with.
@@ -64,6 +67,7 @@ struct Shared {
     config: Config,
     state: Mutex<State>,
     wake_mover: Condvar,
+    observer: Option<Arc<Observer>>,
     // Dropped before `memory`, whose frames they use.
     transfers: Mutex<vramp_device::Result<Transfers>>,
     memory: memory::Memory,
@@ -92,11 +96,17 @@ impl Runtime {
             stalled: Duration::ZERO,
             stopping: false,
         };
+        let mut transfers = Transfers::new(device.clone(), config.corrupt_fetch)?;
+        let mut memory = memory::Memory::new(device.clone(), geometry)?;
+        // Last, so that a start which fails leaves no file behind.
+        let observer = Observer::start(&device, &config);
+        (transfers.observer, memory.observer) = (observer.clone(), observer.clone());
         let shared = Arc::new(Shared {
             state: Mutex::new(state),
             wake_mover: Condvar::new(),
-            transfers: Mutex::new(Ok(Transfers::new(device.clone(), config.corrupt_fetch)?)),
-            memory: memory::Memory::new(device.clone(), geometry)?,
+            transfers: Mutex::new(Ok(transfers)),
+            observer,
+            memory,
             device,
             config,
         });
@@ -104,6 +114,7 @@ impl Runtime {
         let mover =
             std::thread::Builder::new().name("vramp-mover".into()).spawn(move || for_mover.run_mover());
         let mover = mover.map_err(|error| {
+            shared.observer.iter().for_each(|observer| observer.finish());
             vramp_device::Error::Unavailable(format!("cannot start a thread ({error}); raise ulimit -u"))
         })?;
         Ok(Runtime { shared, mover: Mutex::new(Some(mover)) })
@@ -128,6 +139,7 @@ impl Runtime {
     /// Gives unused frames back to the driver, until it holds no more than `keep` bytes of VRAM or
     /// none is unused.
     pub fn trim(&self, keep: u64) {
+        let _visit = self.shared.visit();
         let state = &mut self.shared.state.lock();
         state.pager.trim(keep);
         self.shared.catch_up(state);
@@ -163,25 +175,29 @@ impl Runtime {
     /// # Safety
     /// All of the program's work must have finished.
     pub unsafe fn outlive_reset(&self, doomed: u32, reset: impl FnOnce()) {
-        let shared = &*self.shared;
+        let (shared, _visit) = (&*self.shared, self.shared.visit());
         let state = &mut shared.state.lock();
         let State { queues, pager, .. } = &mut **state;
         queues.close(|_| true, &*shared.device, &mut pager.clocks);
-        state.free_account(doomed);
+        state.free_account(doomed, shared);
         state.pager.trim(0);
         shared.catch_up(state);
         shared.finish_steps(state);
         let mut transfers = shared.transfers.lock();
         *transfers = Err(vramp_device::Error::Unavailable("the device is being reset".into()));
+        shared.observer.iter().for_each(|observer| observer.forget_contexts(|_| true));
         reset();
         *transfers = Transfers::new(shared.device.clone(), None);
+        transfers.iter_mut().for_each(|transfers| transfers.observer = shared.observer.clone());
     }
 
-    /// Ends the background thread, as before the driver shuts down. Calls still page for themselves.
+    /// Ends the background threads and completes the recording and the timeline, as before the
+    /// driver shuts down. Calls still page for themselves.
     pub fn stop_background(&self) {
         self.shared.state.lock().stopping = true;
         self.shared.wake_mover.notify_one();
         _ = self.mover.lock().take().map(JoinHandle::join);
+        self.shared.observer.iter().for_each(|observer| observer.finish());
     }
 }
 

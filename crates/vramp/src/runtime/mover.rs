@@ -77,12 +77,13 @@ impl Shared {
         if let Some(result) = ended {
             state.finish(&step, result.map(|()| None));
         }
+        self.note_levels(&state.pager);
         true
     }
 
     /// Waits until a request is granted, or cancels it. The lock is free for most of that time.
     pub(super) fn fulfil(&self, state: &mut Guard<'_>, request: RequestId) -> Result<()> {
-        let start = Instant::now();
+        let (start, _span) = (Instant::now(), self.span("stall"));
         if !state.pager.fits() {
             self.wake_mover.notify_one();
         }

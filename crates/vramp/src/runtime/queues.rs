@@ -78,16 +78,27 @@ impl Queues {
         self.entries[id.0 as usize].timeline.clone()
     }
 
+    pub fn info(&self, id: StreamId) -> StreamInfo {
+        self.entries[id.0 as usize].info
+    }
+
+    fn is_implicitly_ordered(&self, a: StreamId, b: StreamId) -> bool {
+        use Ordering::{Blocking, Legacy};
+        matches!((self.info(a).ordering, self.info(b).ordering), (Legacy, Blocking) | (Blocking, Legacy))
+    }
+
+    /// The streams that the driver makes `id` wait for without being asked.
+    pub fn implicitly_followed(&self, id: StreamId) -> impl Iterator<Item = StreamId> + '_ {
+        let candidates = if self.has_blocking { self.entries.len() as u32 } else { 0 };
+        (0..candidates).map(StreamId).filter(move |&other| self.is_implicitly_ordered(id, other))
+    }
+
     /// The unfinished work that the driver makes `id` wait for without being asked.
     #[inline]
     pub fn implicit_order(&self, id: StreamId, clocks: &Clocks) -> Marks {
         let mut marks = Marks::default();
         if self.has_blocking {
-            let ordering = |id: StreamId| self.entries[id.0 as usize].info.ordering;
-            let precedes = |mark: &Mark| {
-                use Ordering::{Blocking, Legacy};
-                matches!((ordering(id), ordering(mark.stream)), (Legacy, Blocking) | (Blocking, Legacy))
-            };
+            let precedes = |mark: &Mark| self.is_implicitly_ordered(id, mark.stream);
             clocks.unfinished().iter().filter(precedes).for_each(|mark| marks.add(mark));
         }
         marks

@@ -9,6 +9,7 @@ use vramp_device::{Addr, Device, Event, Result, Stream, hash};
 use vramp_plan::pager::{Extents, Hash, Step};
 
 use super::memory::Memory;
+use crate::observe::{self, Observer, Track};
 
 /// The size of the hash's grid: enough to fill the memory bus, and little of the device.
 const HASH_BLOCKS: u32 = 64;
@@ -37,6 +38,7 @@ pub(super) struct Transfers {
     spare_events: Vec<Event>,
     in_flight: Vec<Transfer>,
     fetches_until_corruption: Option<u64>,
+    pub observer: Option<Arc<Observer>>,
 }
 
 impl Transfers {
@@ -52,6 +54,7 @@ impl Transfers {
             spare_events: Vec::new(),
             in_flight: Vec::new(),
             fetches_until_corruption: corrupt_fetch,
+            observer: None,
         };
         for _ in [IN, OUT, HASH] {
             transfers.lanes.push(transfers.device.create_stream()?);
@@ -90,12 +93,14 @@ impl Transfers {
         from: Addr,
         parts: &Extents,
     ) -> Result<()> {
+        let timed = self.time(lane, parts);
         for part in parts {
             // SAFETY: both are aliases of frames that the step owns until it is reported.
             unsafe {
                 self.device.copy(to + part.start, from + part.start, part.end - part.start, self.lanes[lane])
             }?;
         }
+        drop(timed);
         self.fence(transfer, lane)
     }
 
@@ -104,13 +109,24 @@ impl Transfers {
         transfer.sums = Some(sums);
         // SAFETY: a spare slot is an aligned part of the mailbox that no kernel is using.
         unsafe { (sums as *mut Sums).write_volatile([[0; 2]; _]) };
+        let timed = self.time(HASH, parts);
         for part in parts {
             let (first, count) = (part.start / hash::CELL, (part.end - part.start) / hash::CELL);
             let args = [frame, first, count, self.key[0], self.key[1], sums];
             // SAFETY: the step owns the frame and the slot, which has a pair for each block.
             unsafe { self.device.launch(&hash::KERNEL, HASH_BLOCKS, &args, self.lanes[HASH]) }?;
         }
+        drop(timed);
         self.fence(transfer, HASH)
+    }
+
+    /// Puts what is queued on a lane until the result is dropped on the timeline, if there is one.
+    fn time(&self, lane: usize, parts: &Extents) -> Option<observe::Transfer<'_>> {
+        let (observer, track) = (self.observer.as_ref()?, [Track::In, Track::Out, Track::Hash][lane]);
+        // SAFETY: the lane is this value's own, and the result borrows it.
+        unsafe {
+            observer.transfer(self.lanes[lane], track, parts.iter().map(|part| part.end - part.start).sum())
+        }
     }
 
     fn fence(&mut self, transfer: &mut Transfer, lane: usize) -> Result<()> {

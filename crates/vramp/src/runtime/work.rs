@@ -73,10 +73,14 @@ impl Runtime {
         uses: &[Use],
         enqueue: impl FnOnce() -> T,
     ) -> Result<T> {
+        if let Some(observer) = &self.shared.observer {
+            // SAFETY: as the caller promises.
+            return unsafe { self.submit_observed(observer, (queue, operation), uses, enqueue) };
+        }
         self.submit_marked(queue, Some(operation.key), uses, enqueue, |_, _, _| {})
     }
 
-    fn submit_marked<T>(
+    pub(super) fn submit_marked<T>(
         &self,
         queue: Queue,
         operation: Option<u64>,
@@ -108,6 +112,7 @@ impl Runtime {
 
     /// Brings in the buffers at `addresses`, and keeps them where they are until they are freed.
     pub fn pin(&self, addresses: &[Addr]) -> Result<()> {
+        let _visit = self.shared.visit();
         let state = &mut self.shared.state.lock();
         let claim =
             self.hold(state, None, &addresses.iter().copied().map(Use::Buffer).collect::<Vec<_>>())?;
@@ -118,7 +123,9 @@ impl Runtime {
 
     /// Keeps `uses` mapped while `call` runs. It must queue no work that touches them.
     pub fn with_mapped<T>(&self, uses: &[Use], call: impl FnOnce() -> T) -> Result<T> {
+        let visit = self.shared.visit();
         let claim = self.hold(&mut self.shared.state.lock(), None, uses)?;
+        drop(visit);
         let value = call();
         self.shared.state.lock().pager.release(&claim, None);
         Ok(value)
@@ -135,6 +142,7 @@ impl Runtime {
         queue: Queue,
         record: impl FnOnce() -> bool,
     ) -> Result<()> {
+        let _visit = self.shared.visit();
         let mut state = self.shared.state.lock();
         state.queues.events.remove(&event);
         let stream = state.stream_id(queue, &*self.shared.device)?;
@@ -142,6 +150,7 @@ impl Runtime {
         drop(state);
         if record() {
             self.shared.state.lock().queues.events.insert(event, history);
+            self.shared.note_on(queue, |recorder, place| recorder.recorded_event(event, place));
         }
         Ok(())
     }
@@ -151,13 +160,17 @@ impl Runtime {
     /// # Safety
     /// The queue must be valid, and not capturing.
     pub unsafe fn wait_event(&self, event: usize, queue: Queue, wait: impl FnOnce() -> bool) -> Result<()> {
+        let _visit = self.shared.visit();
         let history = self.shared.state.lock().queues.events.get(&event).cloned().unwrap_or_default();
         let note = |pager: &mut Pager, mark, waits: &bool| {
             if *waits {
                 pager.clocks.wait_for(mark, &history);
             }
         };
-        self.submit_marked(queue, None, &[], wait, note).map(drop)
+        if self.submit_marked(queue, None, &[], wait, note)? {
+            self.shared.note_on(queue, |recorder, place| recorder.waited_for_event(event, place));
+        }
+        Ok(())
     }
 
     /// Notes that `queue` has been made to wait for the program's event. The pager learns no order
@@ -165,12 +178,17 @@ impl Runtime {
     ///
     /// # Safety
     /// The queue must be valid, and not capturing.
-    pub unsafe fn waited_for_event(&self, _event: usize, queue: Queue) -> Result<()> {
+    pub unsafe fn waited_for_event(&self, event: usize, queue: Queue) -> Result<()> {
+        let _visit = self.shared.visit();
+        self.shared.note_on(queue, |recorder, place| recorder.waited_for_event(event, place));
         self.submit_marked(queue, None, &[], || {}, |_, _, _| {})
     }
 
     /// Forgets what an event stands for, or what all do.
     pub fn forget_event(&self, event: Option<usize>) {
+        if let Some((observer, event)) = self.shared.observer.as_ref().zip(event) {
+            observer.record(|recorder| recorder.forget_event(event));
+        }
         let events = &mut self.shared.state.lock().queues.events;
         match event {
             Some(event) => _ = events.remove(&event),
@@ -188,6 +206,7 @@ impl Runtime {
     /// # Safety
     /// All of the context's work must have finished.
     pub unsafe fn forget_context(&self, context: usize) {
+        self.shared.observer.iter().for_each(|observer| observer.forget_contexts(|other| other == context));
         let state = &mut *self.shared.state.lock();
         state.queues.close(|other| other == context, &*self.shared.device, &mut state.pager.clocks);
     }

@@ -132,6 +132,8 @@ impl Device for Spy {
         unsafe fn describe_stream(stream: Stream) -> StreamInfo;
         unsafe fn synchronize(stream: Stream) -> ();
         unsafe fn create_event(stream: Stream) -> Event;
+        unsafe fn create_timer(stream: Stream) -> Event;
+        unsafe fn elapsed(from: Event, to: Event) -> i64;
         unsafe fn destroy_event(event: Event) -> ();
         unsafe fn record(event: Event, stream: Stream) -> ();
         unsafe fn is_complete(event: Event) -> bool;
