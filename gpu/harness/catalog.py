@@ -1,10 +1,17 @@
-"""What the harness knows of each job in jobs.py: its imports, its memory and how to time it."""
+"""What the harness knows of each job: its imports, its memory and how to time it."""
 
 from dataclasses import dataclass
 
 # PyTorch imports its compiler when the first optimizer is made.
 TORCH = ("torch._dynamo",)
 LLAMA = (*TORCH, "transformers.models.llama.modeling_llama")
+ACCELERATE = (*LLAMA, "accelerate")
+
+WARMUP = 3
+
+
+def arguments(steps: int, warmup: int = WARMUP) -> list[str]:
+    return ["--warmup", str(warmup), "--steps", str(steps)]
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,7 @@ class Job:
 
     @property
     def timed_arguments(self) -> list[str]:
-        return ["--warmup", "3", "--steps", str(self.timed_steps)]
+        return arguments(self.timed_steps)
 
 
 JOBS = {
@@ -35,3 +42,27 @@ JOBS = {
         Job("two_streams", TORCH, 23900, 14200),
     )
 }
+"""Those of jobs.py."""
+
+MORE_JOBS = {
+    job.name: job
+    for job in (
+        Job("adapters", (*LLAMA, "peft"), 16000, 12500),
+        Job("graph_net", TORCH, 24000, 13000),
+        Job("unet", TORCH, 18000, 13000),
+    )
+}
+"""Those of more_jobs.py."""
+
+ALL_JOBS = JOBS | MORE_JOBS
+
+PEERS = {
+    job.name: job
+    for job in (
+        Job("save_on_cpu", LLAMA, 15000, 15000),
+        Job("checkpointing", LLAMA, 15000, 15000),
+        Job("cpu_offload", ACCELERATE, 12500, 12500),
+        Job("device_map", ACCELERATE, 12500, 12500),
+    )
+}
+"""Those of peer_jobs.py."""

@@ -9,6 +9,8 @@ from typing import Any
 
 from .child import Failure
 
+UNSHOWN = ("job", "checksum", "step_seconds")
+
 
 @dataclass
 class Outcome:
@@ -49,7 +51,7 @@ class Report:
         self._outcomes.append(outcome)
         text = f"{outcome.label} ({outcome.seconds:.1f} s): "
         if outcome.error is None:
-            shown = {key: value for key, value in outcome.result.items() if key not in ("job", "checksum")}
+            shown = {key: value for key, value in outcome.result.items() if key not in UNSHOWN}
             text += " ".join(f"{key}={value!s:.16}" for key, value in shown.items())
         elif failure_wanted:
             text += f"{outcome.error}, {outcome.stderr_tail.rstrip().rpartition(chr(10))[2]:.100}"
