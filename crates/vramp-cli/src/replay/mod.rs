@@ -29,7 +29,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A PyTorch memory snapshot or an RMM log, gzipped or not; - reads standard input
+    /// A vramp trace, a PyTorch memory snapshot or an RMM log, gzipped or not; - reads standard input
     file: PathBuf,
     /// The device whose trace to replay [default: the one with the most events]
     #[arg(long, value_name = "N")]

@@ -1,6 +1,7 @@
 //! Tests of the trace readers, through `trace::read` alone.
 
 mod damage;
+mod native;
 mod recorded;
 mod rmm;
 mod snapshot;

@@ -1,5 +1,5 @@
 //! Watches a runtime for `--record` and `--timeline`. It never fails a call of the program's, and
-//! holds no lock that the program needs while it calls the driver or writes a file.
+//! makes none wait for the device's work or for a file.
 
 mod output;
 mod perfetto;
@@ -131,6 +131,19 @@ impl Observer {
         self.names.lock().clear();
     }
 
+    /// Starts a lap, after doing the collector's work if that has fallen behind.
+    ///
+    /// # Safety
+    /// The stream must be valid and not capturing, and name its context.
+    unsafe fn start_lap(&self, stream: Stream, track: Track) -> Option<Lap> {
+        // Half of the limit leaves room for the laps that other threads add meanwhile.
+        if self.stopwatch.is_half_full() {
+            self.collect();
+        }
+        // SAFETY: as the caller promises.
+        unsafe { self.stopwatch.start(stream, track) }
+    }
+
     /// Times and records the work that `enqueue` puts on a stream of the program's.
     ///
     /// # Safety
@@ -147,7 +160,7 @@ impl Observer {
         }
         let name = self.name(operation);
         // SAFETY: as the caller promises.
-        let mut lap = unsafe { self.stopwatch.start(stream, Track::Stream(place.stream)) };
+        let mut lap = unsafe { self.start_lap(stream, Track::Stream(place.stream)) };
         let (called, value, returned) = (self.now(), enqueue(), self.now());
         let took = returned - called;
         // SAFETY: as the caller promises.
@@ -177,7 +190,7 @@ impl Observer {
     pub unsafe fn transfer(&self, stream: Stream, track: Track, bytes: u64) -> Option<Transfer<'_>> {
         self.draw(|_| {})?;
         // SAFETY: as the caller promises.
-        let lap = unsafe { self.stopwatch.start(stream, track) };
+        let lap = unsafe { self.start_lap(stream, track) };
         Some(Transfer { observer: self, lap, stream, bytes })
     }
 

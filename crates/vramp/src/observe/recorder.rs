@@ -213,3 +213,47 @@ impl Source for Recorder {
         self.after_thought().end();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use vramp_plan::trace::{Trace, read};
+
+    use super::*;
+
+    fn place() -> Place {
+        Place { stream: 0, after: SmallVec::new() }
+    }
+
+    fn trace(mut recorder: Recorder) -> Trace {
+        read(&recorder.take()[..]).unwrap().devices.remove(0).1
+    }
+
+    #[test]
+    fn only_the_ordinary_cost_of_a_call_is_the_programs_own() {
+        let (mut recorder, mut now) = (Recorder::default(), 0);
+        let took = 9_000_000;
+        for call in [
+            Call::Queued { took: 4000 },
+            Call::HeldUp { took },
+            Call::Drained { took },
+            Call::Queued { took },
+        ] {
+            recorder.enter(now + 100);
+            recorder.launch(&place(), (1, &"work".into()), &[], call);
+            now += 50_000_000;
+            recorder.leave(now);
+        }
+        let think = |event| if let Event::Think { nanos } = event { Some(nanos) } else { None };
+        let thoughts: Vec<_> = trace(recorder).events.into_iter().filter_map(think).collect();
+        assert_eq!(thoughts, [4100, 4100, ORDINARY_COPY + 100, took + 100]);
+    }
+
+    #[test]
+    fn a_key_that_comes_back_with_another_name_is_another_operation() {
+        let mut recorder = Recorder::default();
+        for (key, name) in [(1, "old"), (1, "old"), (2, "old"), (1, "new")] {
+            recorder.launch(&place(), (key, &name.into()), &[], Call::Queued { took: 0 });
+        }
+        assert_eq!(trace(recorder).operations, ["old", "old", "new"]);
+    }
+}

@@ -135,6 +135,10 @@ impl<W> Stopwatch<W> {
         desk.arrived.push((lap, work));
     }
 
+    pub fn is_half_full(&self) -> bool {
+        self.desk.lock().unread >= MOST_LAPS / 2
+    }
+
     pub fn is_idle(&self) -> bool {
         self.desk.lock().unread == 0
     }
