@@ -1,70 +1,50 @@
 """Checks vramp's promises on a real GPU, and exits with status 1 if any target is missed."""
 
 import argparse
-import shutil
 import signal
 import sys
-from collections.abc import Callable, Collection
-from pathlib import Path
 
 from checks import alloc
 from checks.fits import Fits
 from checks.verify import CONTROL_JOB, Verify
-from harness.card import Hog, run_together
+from harness.card import Hog, run_alone, run_together
 from harness.catalog import JOBS
 from harness.child import Failure
 from harness.launcher import Launcher
-from harness.report import Report
+from harness.options import add_names, common_parser, positive
+from harness.report import Report, read_outcomes
 
-CHECKS = ("verify", "fits", "alloc", "corrupt")
-
-
-def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        for name in text.split(","):
-            if name not in known:
-                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
-        return text.split(",")
-
-    return parse
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+CHECKS = ("verify", "time", "held", "fits", "alloc", "corrupt")
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = common_parser(__doc__, "acceptance.json")
+    add_names(parser, "--only", CHECKS, purpose="fits is time and held; some of")
+    add_names(parser, "--jobs", JOBS)
     add = parser.add_argument
-    add("--vramp", required=True, metavar="PATH", help="the vramp command")
-    add("--only", nargs="+", type=names_from(CHECKS), metavar="CHECK", help=f"some of {','.join(CHECKS)}")
-    add("--jobs", nargs="+", type=names_from(JOBS), metavar="JOB", help=f"some of {','.join(JOBS)}")
-    add("--out", type=Path, default="target/gpu", metavar="DIR", help="for acceptance.json (%(default)s)")
-    add("--rounds", type=positive, metavar="N", help="timed runs of each kind (1; 3 for decode)")
-    add(
-        "--timeout", type=positive, default=90, metavar="SECONDS", help="for each wait on a run (%(default)s)"
-    )
+    add("--with-async", action="store_true", help="also time plain PyTorch on cudaMallocAsync")
+    add("--reuse", metavar="FILE", help="take plain digests and memory figures from this acceptance.json")
     add(
         "--corrupt-pages",
         nargs="+",
         type=positive,
-        default=[50, 2000],
+        default=[2020, 2035],
         metavar="N",
-        help="which fetched page to damage, tried in order until the digest changes (50 2000)",
+        help="which fetched page to damage, tried in order until the digest changes (2020 2035)",
     )
     args = parser.parse_args()
-    args.only = {name for group in args.only or [CHECKS] for name in group}
-    args.jobs = {name for group in args.jobs or [JOBS] for name in group}
-    if shutil.which(args.vramp) is None:
-        parser.error(f"--vramp: {args.vramp} is not a program; build it with cargo build --release")
+    args.only = set(args.only) | ({"time", "held"} if "fits" in args.only else set())
+    try:
+        args.earlier = read_outcomes(args.reuse) if args.reuse else []
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        parser.error(f"--reuse: {args.reuse} is not a report of this script ({error})")
     return args
 
 
 def run_job_checks(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
     """Orders the work so that imports overlap untimed runs, and timed runs overlap nothing."""
     hog = Hog(launcher)
+    free_bytes = hog.release()
     verified = [
         job
         for name, job in JOBS.items()
@@ -72,15 +52,16 @@ def run_job_checks(args: argparse.Namespace, launcher: Launcher, report: Report)
     ]
     pages = args.corrupt_pages if "corrupt" in args.only else []
     verify = Verify(verified, pages, launcher, report) if verified else None
-    timed = [job for name, job in JOBS.items() if "fits" in args.only and name in args.jobs]
-    fits = [Fits(job, args.rounds or job.timed_rounds, launcher, report) for job in timed]
+    fits = [
+        Fits(JOBS[name], args.only, launcher, report, free_bytes, with_async=args.with_async)
+        for name in args.jobs
+    ]
 
     untimed = verify.start_untimed() if verify else []
     untimed += [run for check in fits for run in check.start_untimed()]
-    free_bytes = hog.release()
-    untimed[0].run.wait_until_ready()
-    for check in fits:
-        check.start_timed()
+    if untimed:
+        untimed[0].run.wait_until_ready()
+    duels = [duel for check in fits for duel in check.start_timed()]
     run_together(untimed, free_bytes)
 
     if verify:
@@ -91,17 +72,16 @@ def run_job_checks(args: argparse.Namespace, launcher: Launcher, report: Report)
             verify.cancel()
     hog.stop()
 
+    # Those that grow least go first, which leaves the most room to build the others early.
+    run_alone(sorted(duels, key=lambda duel: duel.peak_bytes - duel.built_bytes), free_bytes)
     for check in fits:
-        for run in check.timed:
-            run.wait_until_ready()
-    for check in fits:
-        check.measure()
+        check.judge()
 
 
 def main() -> int:
     args = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = Report(args.out / "acceptance.json")
+    report = Report(args.out / "acceptance.json", args.earlier)
     complete = False
     try:
         with Launcher(args.vramp, args.timeout) as launcher:

@@ -4,8 +4,9 @@
 
 It imports the modules, prints `gate: ready`, and then obeys lines on standard input:
 
-    N     build the job if need be, run N steps (0 will do), print `gate: paused`, and wait
-    go    run to the end
+    N           build the job if need be, run N steps (0 will do), and print `gate: paused`
+    pin N...    keep every thread on these CPU cores, and print `gate: paused`
+    go          run to the end
 
 It prints `gate: hashing` when only the final digest is left. The job's result gains `step_seconds`,
 the time of each step from the first. No time in it includes a pause. After the job, the process
@@ -13,8 +14,10 @@ keeps its GPU memory until standard input closes.
 """
 
 import argparse
+import contextlib
 import importlib
 import math
+import os
 import statistics
 import sys
 import time
@@ -26,6 +29,12 @@ import torch
 import jobs
 import more_jobs
 import peer_jobs
+
+
+def pin(cores: list[int]) -> None:
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
 
 
 class Pacer:
@@ -40,7 +49,10 @@ class Pacer:
         line = sys.stdin.readline().strip()
         if not line:
             sys.exit()
-        self._allowed = math.inf if line == "go" else int(line)
+        if line.startswith("pin "):
+            pin([int(core) for core in line.split()[1:]])
+        else:
+            self._allowed = math.inf if line == "go" else int(line)
 
     def paced(self, build: Callable[[], jobs.Step]) -> jobs.Step:
         step = build()

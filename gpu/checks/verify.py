@@ -36,7 +36,7 @@ class Verify:
     """Call `start_untimed`, run what it returns, and then call `measure`.
 
     `corrupt_pages` are tried in order until one changes the digest: damage to a page that the job
-    overwrites before reading it, as while it initialises its weights, rightly changes nothing.
+    overwrites before reading it, or that has no bearing on its result, rightly changes nothing.
     """
 
     def __init__(
@@ -52,14 +52,15 @@ class Verify:
         self._corrupted: dict[int, Run] = {}
 
     def start_untimed(self) -> list[Untimed]:
-        return [
-            Untimed(
-                self._launcher.job(job, "plain digest", ARGUMENTS),
-                job.default_mib,
-                functools.partial(self._start_paged, job),
-            )
-            for job in self._jobs
-        ]
+        untimed = []
+        for job in self._jobs:
+            then = functools.partial(self._start_paged, job)
+            if earlier := self._report.earlier(f"{job.name}, plain digest"):
+                then(earlier)
+            else:
+                run = self._launcher.job(job, "plain digest", ARGUMENTS)
+                untimed.append(Untimed(run, job.default_mib, then))
+        return untimed
 
     def _start_paged(self, job: Job, plain: Outcome) -> None:
         self._report.outcome(plain)

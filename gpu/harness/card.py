@@ -1,4 +1,5 @@
-"""Decides who gets the GPU's memory: a hog that withholds it, and runs that share it."""
+"""Decides who gets the GPU's memory: a hog that withholds it, runs that share it, and runs that
+need it to themselves."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -9,12 +10,17 @@ from . import FOLDER, MIB
 from .child import Failure
 from .launcher import Launcher
 from .report import Outcome
-from .run import Run
+from .run import Run, advance_together
 
 CONTEXT_BYTES = 1536 * MIB
 """Room for a process's CUDA context and loaded kernels, on top of its allocations."""
 
 HOG_TOLERANCE = 64 * MIB
+
+
+def room_for(mib: int) -> int:
+    """The bytes of the card that a process takes if it allocates this much."""
+    return mib * MIB + CONTEXT_BYTES
 
 
 class Hog:
@@ -56,7 +62,7 @@ class Untimed:
 
     @property
     def bytes(self) -> int:
-        return self.peak_mib * MIB + CONTEXT_BYTES
+        return room_for(self.peak_mib)
 
 
 def run_together(runs: Sequence[Untimed], free_bytes: int) -> None:
@@ -78,3 +84,39 @@ def run_together(runs: Sequence[Untimed], free_bytes: int) -> None:
     finally:
         # After an interrupt, the threads end when the launcher stops their processes.
         pool.shutdown(wait=False)
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A measurement during which no other process may work."""
+
+    runs: Sequence[Run]
+    built_bytes: int
+    """What the runs take of the card before their first step."""
+    peak_bytes: int
+    measure: Callable[[], None]
+    """Runs them to their end."""
+
+
+def run_alone(measurements: Sequence[Timed], free_bytes: int) -> None:
+    """Measures in order. Contexts and models are built beforehand, for as many at once as fit."""
+    for timed in measurements:
+        for run in timed.runs:
+            run.wait_until_ready()
+    waiting = list(measurements)
+    while waiting:
+        count = 1
+        while count < len(waiting) and _most_bytes(waiting[: count + 1]) <= free_bytes:
+            count += 1
+        batch, waiting = waiting[:count], waiting[count:]
+        advance_together([run for timed in batch for run in timed.runs], 0)
+        for timed in batch:
+            timed.measure()
+
+
+def _most_bytes(batch: Sequence[Timed]) -> int:
+    """Each measurement has its peak while the later ones stand built."""
+    return max(
+        timed.peak_bytes + sum(later.built_bytes for later in batch[index + 1 :])
+        for index, timed in enumerate(batch)
+    )

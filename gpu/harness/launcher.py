@@ -12,7 +12,16 @@ from .child import Child
 from .run import Run
 
 # Inherited from the caller's shell, these would change what a run measures.
-UNSET = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "VRAMP_VRAM", "VRAMP_TEST_CORRUPT")
+UNSET = (
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "VRAMP_VRAM",
+    "VRAMP_HOST",
+    "VRAMP_POLICY",
+    "VRAMP_RECORD",
+    "VRAMP_TIMELINE",
+    "VRAMP_TEST_CORRUPT",
+)
 
 
 class Launcher:

@@ -3,6 +3,7 @@
 import json
 import textwrap
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ class Outcome:
     """The JSON of `vramp run --stats`."""
     error: str | None = None
     stderr_tail: str = ""
+    reused: bool = False
+    """Whether it comes from an earlier report."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,25 @@ class Verdict:
     subject: str
     target: str
     figure: str
-    met: bool
+    met: bool | None
+    """`None` marks a figure that has no target."""
+
+    @property
+    def mark(self) -> str:
+        return {True: "ok", False: "MISS", None: "-"}[self.met]
+
+
+def read_outcomes(file: str) -> list[Outcome]:
+    """The runs of an earlier report that ended well."""
+    runs = json.loads(Path(file).read_text())["runs"]
+    return [Outcome(**{**run, "reused": True}) for run in runs if run["error"] is None]
 
 
 class Report:
     """The file is whole after every entry, so a script that is killed leaves what it had."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, earlier: Sequence[Outcome] = ()) -> None:
+        self._earlier = {outcome.label: outcome for outcome in earlier}
         self._file = file
         self._start = time.monotonic()
         self._outcomes: list[Outcome] = []
@@ -47,9 +62,14 @@ class Report:
         file.parent.mkdir(parents=True, exist_ok=True)
         self._add("started")
 
+    def earlier(self, label: str) -> Outcome | None:
+        """An earlier report's run, which the user has offered in place of a new one."""
+        return self._earlier.get(label)
+
     def outcome(self, outcome: Outcome, *, failure_wanted: bool = False) -> None:
         self._outcomes.append(outcome)
-        text = f"{outcome.label} ({outcome.seconds:.1f} s): "
+        cost = "reused" if outcome.reused else f"{outcome.seconds:.1f} s"
+        text = f"{outcome.label} ({cost}): "
         if outcome.error is None:
             shown = {key: value for key, value in outcome.result.items() if key not in UNSHOWN}
             text += " ".join(f"{key}={value!s:.16}" for key, value in shown.items())
@@ -59,9 +79,13 @@ class Report:
             text += f"FAILED, {outcome.error}\n{textwrap.indent(outcome.stderr_tail[-1500:], '    | ')}"
         self._add(text.rstrip())
 
-    def verdict(self, check: str, subject: str, target: str, figure: str, met: bool) -> None:
+    def verdict(self, check: str, subject: str, target: str, figure: str, met: bool | None) -> None:
         self._verdicts.append(Verdict(check, subject, target, figure, met))
-        self._add(f"{'ok' if met else 'MISS'} {check} {subject}: {target}: {figure}")
+        self._add(f"{self._verdicts[-1].mark} {check} {subject}: {target}: {figure}")
+
+    def note(self, check: str, subject: str, name: str, figure: str) -> None:
+        """Records a figure that has no target."""
+        self.verdict(check, subject, name, figure, None)
 
     def all_ran(self, check: str, subject: str, *outcomes: Outcome) -> bool:
         """Says whether every process succeeded, and records a miss if not."""
@@ -82,15 +106,16 @@ class Report:
         self._complete = complete
         verdicts = sorted(self._verdicts, key=lambda verdict: verdict.check)
         rows = [("", "check", "subject", "target", "figure")]
-        rows += [("ok" if v.met else "MISS", v.check, v.subject, v.target, v.figure) for v in verdicts]
+        rows += [(v.mark, v.check, v.subject, v.target, v.figure) for v in verdicts]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         print()
         for row in rows:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
-        met = sum(verdict.met for verdict in verdicts)
+        judged = [verdict.met for verdict in verdicts if verdict.met is not None]
+        met = sum(judged)
         cut = "" if complete else ", but the checks were cut short"
-        self._add(f"{met} of {len(verdicts)} targets met{cut}; details are in {self._file}")
-        return complete and met == len(verdicts) > 0
+        self._add(f"{met} of {len(judged)} targets met{cut}; details are in {self._file}")
+        return complete and met == len(judged) > 0
 
     def _add(self, text: str) -> None:
         seconds = round(time.monotonic() - self._start, 1)

@@ -3,7 +3,8 @@
 import contextlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ class Run:
         self._timeout = timeout
         self._ready = not gated
         self._started = None if gated else time.monotonic()
+        self._going = not gated
         self._error: str | None = None
 
     @property
@@ -37,13 +39,25 @@ class Run:
             with self._noting_failure():
                 self._child.expect("gate: ready", IMPORT_TIMEOUT)
 
+    def advance(self, steps: int) -> None:
+        """Lets the job be built, if it is not yet, and run some steps. Call `wait_until_paused` next."""
+        self._send(str(steps))
+
+    def wait_until_paused(self) -> None:
+        if not self.failed:
+            with self._noting_failure():
+                self._child.expect("gate: paused", self._timeout)
+
+    def pin(self, cores: Sequence[int]) -> None:
+        """Keeps a paused job on these CPU cores."""
+        self._send(" ".join(["pin", *map(str, cores)]))
+        self.wait_until_paused()
+
     def go(self) -> None:
         """Opens the gate. The job keeps its GPU memory until `finish`."""
-        self.wait_until_ready()
-        if self._started is None:
-            self._started = time.monotonic()
-            if not self.failed:
-                self._child.send("go")
+        if not self._going:
+            self._going = True
+            self._send("go")
 
     def wait_until_hashing(self) -> None:
         """Runs a --verify job until only its final digest is left."""
@@ -70,6 +84,13 @@ class Run:
     def cancel(self) -> None:
         self._child.stop()
 
+    def _send(self, line: str) -> None:
+        self.wait_until_ready()
+        if self._started is None:
+            self._started = time.monotonic()
+        if not self.failed:
+            self._child.send(line)
+
     def _read_stats(self) -> dict[str, Any]:
         if self._stats is None:
             return {}
@@ -88,6 +109,22 @@ class Run:
             yield
         except Failure as failure:
             self._error = str(failure)
+
+
+def advance_together(runs: Sequence[Run], steps: int) -> None:
+    for run in runs:
+        run.advance(steps)
+    for run in runs:
+        run.wait_until_paused()
+
+
+def finish_together(runs: Sequence[Run]) -> list[Outcome]:
+    pool = ThreadPoolExecutor(len(runs))
+    try:
+        return list(pool.map(Run.finish, runs))
+    finally:
+        # After an interrupt, the threads end when the launcher stops their processes.
+        pool.shutdown(wait=False)
 
 
 def _parse(text: str, what: str) -> dict[str, Any]:
