@@ -4,3 +4,4 @@ from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent.parent
 MIB = 1 << 20
+GIB = 1 << 30

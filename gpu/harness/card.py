@@ -10,7 +10,7 @@ from . import FOLDER, MIB
 from .child import Failure
 from .launcher import Launcher
 from .report import Outcome
-from .run import Run, advance_together
+from .run import Run
 
 CONTEXT_BYTES = 1536 * MIB
 """Room for a process's CUDA context and loaded kernels, on top of its allocations."""
@@ -92,31 +92,44 @@ class Timed:
 
     runs: Sequence[Run]
     built_bytes: int
-    """What the runs take of the card before their first step."""
+    """What the runs take of the card while they wait for their turn."""
     peak_bytes: int
     measure: Callable[[], None]
     """Runs them to their end."""
+    head_start: int = 0
+    """Steps to run right after the build. Not for a run under vramp, which would give idle memory
+    back to the driver while another run is timed."""
 
 
-def run_alone(measurements: Sequence[Timed], free_bytes: int) -> None:
-    """Measures in order. Contexts and models are built beforehand, for as many at once as fit."""
+def run_alone(measurements: Sequence[Timed], free_bytes: int, untimed: Sequence[Untimed] = ()) -> None:
+    """Measures in order. Contexts and models are built beforehand, for as many at once as fit.
+
+    The `untimed` runs go alongside the first builds, and end before the first measurement.
+    """
     for timed in measurements:
         for run in timed.runs:
             run.wait_until_ready()
     waiting = list(measurements)
     while waiting:
+        room = free_bytes - sum(run.bytes for run in untimed)
         count = 1
-        while count < len(waiting) and _most_bytes(waiting[: count + 1]) <= free_bytes:
+        while count < len(waiting) and _fits(waiting[: count + 1], room, free_bytes):
             count += 1
         batch, waiting = waiting[:count], waiting[count:]
-        advance_together([run for timed in batch for run in timed.runs], 0)
+        for timed in batch:
+            for run in timed.runs:
+                run.advance(timed.head_start)
+        run_together(untimed, free_bytes - sum(timed.built_bytes for timed in batch))
+        untimed = ()
+        for timed in batch:
+            for run in timed.runs:
+                run.wait_until_paused()
         for timed in batch:
             timed.measure()
 
 
-def _most_bytes(batch: Sequence[Timed]) -> int:
+def _fits(batch: Sequence[Timed], room_to_build: int, free_bytes: int) -> bool:
     """Each measurement has its peak while the later ones stand built."""
-    return max(
-        timed.peak_bytes + sum(later.built_bytes for later in batch[index + 1 :])
-        for index, timed in enumerate(batch)
-    )
+    built = [timed.built_bytes for timed in batch]
+    peaks = (timed.peak_bytes + sum(built[index + 1 :]) for index, timed in enumerate(batch))
+    return sum(built) <= room_to_build and max(peaks) <= free_bytes

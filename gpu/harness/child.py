@@ -89,6 +89,14 @@ class Child:
         if status:
             raise self._failure(f"exit status {status}" if status > 0 else f"killed by signal {-status}")
 
+    def output(self, timeout: float) -> str:
+        """Waits for the child to end with status 0, and returns what it printed."""
+        self.finish(timeout)
+        try:
+            return "\n".join(iter(lambda: self._lines.get(timeout=timeout), None))
+        except queue.Empty:
+            raise self._failure("its output stayed open after its exit") from None
+
     def stop(self) -> None:
         """Kills the child's process group, unless the child has ended."""
         if self._process.poll() is None:

@@ -48,6 +48,9 @@ class Launcher:
         self._children.append(child)
         return child
 
+    def vramp(self, *arguments: str) -> Child:
+        return self.child([self._vramp, *arguments])
+
     def program(
         self,
         label: str,

@@ -59,6 +59,7 @@ class Report:
         self._outcomes: list[Outcome] = []
         self._verdicts: list[Verdict] = []
         self._complete = False
+        self.machine: dict[str, Any] = {}
         file.parent.mkdir(parents=True, exist_ok=True)
         self._add("started")
 
@@ -123,6 +124,7 @@ class Report:
         document = {
             "complete": self._complete,
             "seconds": seconds,
+            "machine": self.machine,
             "verdicts": [asdict(verdict) for verdict in self._verdicts],
             "runs": [asdict(outcome) for outcome in self._outcomes],
         }

@@ -12,7 +12,7 @@ from .child import Child, Failure
 from .report import Outcome
 
 IMPORT_TIMEOUT = 180
-STATS_FIELDS = ("peak_live_bytes", "peak_held_bytes", "bytes_in")
+STATS_FIELDS = ("peak_live_bytes", "peak_held_bytes", "bytes_in", "bytes_out")
 
 
 class Run:
@@ -74,7 +74,7 @@ class Run:
         stats: dict[str, Any] = {}
         if not self.failed:
             with self._noting_failure():
-                result = _parse(self._child.expect("{", self._timeout), "the result")
+                result = parse_object(self._child.expect("{", self._timeout), "the result")
                 self._child.finish(self._timeout)
                 stats = self._read_stats()
         self._child.stop()
@@ -96,7 +96,7 @@ class Run:
             return {}
         if not self._stats.exists():
             raise Failure("vramp wrote no statistics")
-        stats = _parse(self._stats.read_text(), "vramp's statistics")
+        stats = parse_object(self._stats.read_text(), "vramp's statistics")
         if missing := [name for name in STATS_FIELDS if name not in stats]:
             raise Failure(f"vramp's statistics lack {', '.join(missing)}")
         if not stats["peak_live_bytes"]:
@@ -127,7 +127,7 @@ def finish_together(runs: Sequence[Run]) -> list[Outcome]:
         pool.shutdown(wait=False)
 
 
-def _parse(text: str, what: str) -> dict[str, Any]:
+def parse_object(text: str, what: str) -> dict[str, Any]:
     try:
         # A damaged run's checksum may be NaN, which strict JSON cannot hold as a number.
         return dict(json.loads(text, parse_constant=str))

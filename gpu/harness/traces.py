@@ -1,7 +1,8 @@
 """Traces of jobs. Each job has a long and a short one, which differ by six steps in steady state."""
 
+import shutil
 import tarfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from .catalog import Job, arguments
@@ -14,6 +15,15 @@ ARCHIVE = "traces.tar.gz"
 
 def path(folder: Path, job: str, length: str) -> Path:
     return folder / f"{job}.{length}.trace"
+
+
+def has_both(folder: Path, job: str) -> bool:
+    return all(path(folder, job, length).exists() for length in STEPS)
+
+
+def per_step(long: Mapping[str, float], short: Mapping[str, float], name: str) -> float:
+    """A figure for one step, from the totals of a long and a short run."""
+    return (long[name] - short[name]) / (STEPS["long"] - STEPS["short"])
 
 
 def record(
@@ -42,3 +52,16 @@ def pack(folder: Path, archive: Path) -> None:
     with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
         for file in sorted(folder.glob("*.trace")):
             tar.add(file, file.name)
+
+
+def copy(jobs: Collection[str], source: Path, folder: Path) -> None:
+    """Copies what `source` has of the jobs' traces, in its archive or loose. Loose ones win."""
+    wanted = {path(folder, job, length).name for job in jobs for length in STEPS}
+    if (source / ARCHIVE).exists():
+        with tarfile.open(source / ARCHIVE) as tar:
+            for member in tar:
+                if member.name in wanted and (contents := tar.extractfile(member)):
+                    (folder / member.name).write_bytes(contents.read())
+    for name in wanted:
+        if (source / name).exists():
+            shutil.copyfile(source / name, folder / name)

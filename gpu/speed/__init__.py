@@ -1,0 +1,1 @@
+"""The benchmark: its rows, the order of their runs, and their verdicts."""
