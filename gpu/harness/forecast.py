@@ -12,6 +12,8 @@ from .run import parse_object
 @dataclass(frozen=True)
 class Forecast:
     seconds: float
+    fitting_seconds: float
+    """With no budget. Like `seconds`, it includes any difference between the two recordings' set-up."""
     bytes_in: float
     optimal_bytes_in: float
 

@@ -29,13 +29,17 @@ def per_step(long: Mapping[str, float], short: Mapping[str, float], name: str) -
 def record(
     jobs: Sequence[Job], folder: Path, launcher: Launcher, report: Report, long_only: Collection[str] = ()
 ) -> None:
-    """Needs the GPU and the CPU to itself, since a trace holds times. A failed run leaves no trace."""
+    """Records the traces that `folder` lacks. A failed run leaves none.
+
+    It needs the GPU and the CPU to itself, since a trace holds times.
+    """
     runs = {}
     for job in jobs:
         for length in ["long"] if job.name in long_only else STEPS:
             file = path(folder, job.name, length)
-            flags = ["--record", str(file)]
-            runs[file] = launcher.job(job, f"{length} trace", arguments(STEPS[length]), vramp=flags)
+            if not file.exists():
+                flags = ["--record", str(file)]
+                runs[file] = launcher.job(job, f"{length} trace", arguments(STEPS[length]), vramp=flags)
     for run in runs.values():
         run.wait_until_ready()
     for file, run in runs.items():

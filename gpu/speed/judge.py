@@ -21,6 +21,11 @@ def unsteady_steps(seconds: list[float]) -> int:
     return next(steady, len(seconds))
 
 
+def later_seconds(outcome: Outcome) -> float:
+    """The mean of the steps that a short run lacks, which are those that bytes and forecasts cover."""
+    return statistics.fmean(outcome.result["step_seconds"][WARMUP + STEPS["short"] :])
+
+
 class Judge:
     """Gathers one row's evidence. `short` and `forecast` must come before `judge`, if they come."""
 
@@ -44,17 +49,12 @@ class Judge:
             count = unsteady_steps(steps)
             figure = f"{count} ({' '.join(f'{step:.2f}' for step in steps)} s)"
             self._verdict(f"steady after <= {MAX_UNSTEADY_STEPS} steps", figure, count <= MAX_UNSTEADY_STEPS)
-        # Bytes and forecasts cover only the steps that a short run lacks, and so must the time.
-        seconds = statistics.fmean(steps[WARMUP + STEPS["short"] :])
+        seconds = later_seconds(ours)
         if self.short and self._ran(self.short):
             moved = (per_step(ours.stats, self.short.stats, name) for name in ("bytes_in", "bytes_out"))
             self._judge_bytes(seconds, *moved)
         if self.forecast:
-            error = self.forecast.seconds / seconds - 1
-            figure = f"{error:+.1%} ({self.forecast.seconds:.4f} / {seconds:.4f} s a step)"
-            self._verdict(
-                f"replay within {MAX_PREDICTION_ERROR:.0%}", figure, abs(error) <= MAX_PREDICTION_ERROR
-            )
+            self._judge_forecast(self.forecast, seconds, later_seconds(plain))
 
     def judge_rival(self, rival: Rival, outcome: Outcome) -> None:
         if not self._ran(outcome) or self._ours is None:
@@ -85,6 +85,15 @@ class Judge:
         if self._link_gb_s < ASSUMED_LINK_GB_S:
             target += f" ({self._row.max_time} at {ASSUMED_LINK_GB_S} GB/s)"
         self._verdict(target, figure, ours <= limit * plain)
+
+    def _judge_forecast(self, forecast: Forecast, seconds: float, plain: float) -> None:
+        def figure(predicted: float) -> str:
+            return f"{predicted / seconds - 1:+.1%} ({predicted:.4f} / {seconds:.4f} s a step)"
+
+        met = abs(forecast.seconds / seconds - 1) <= MAX_PREDICTION_ERROR
+        self._verdict(f"replay within {MAX_PREDICTION_ERROR:.0%}", figure(forecast.seconds), met)
+        paging = forecast.seconds - forecast.fitting_seconds
+        self._verdict("plain + replay's paging time", figure(plain + paging), None)
 
     def _judge_bytes(self, seconds: float, fetched: float, written: float) -> None:
         if self.forecast:
