@@ -15,6 +15,16 @@ pub fn budget(text: &str) -> Result<Size> {
     }
 }
 
+/// Budgets with commas between them. A comma after a digit may be a decimal one, and is refused.
+pub fn budgets(text: &str) -> Result<Vec<Size>> {
+    let items = text.split(',');
+    let lacks_unit = |item: &str| item.ends_with(|c: char| c.is_ascii_digit());
+    if text.contains(',') && items.clone().any(lacks_unit) {
+        bail!("{text:?} is ambiguous; give each size its unit and use a decimal point, as in 1.5G,16G");
+    }
+    items.map(budget).collect()
+}
+
 /// A cap on pinned host memory. Zero is allowed, and turns paging off.
 pub fn host(text: &str) -> Result<Size> {
     let size = text.parse()?;

@@ -6,6 +6,7 @@ mod list;
 pub mod order;
 pub mod pager;
 pub mod policy;
+mod predict;
 pub mod replay;
 pub mod size;
 pub mod trace;

@@ -1,24 +1,38 @@
-//! Which page should leave VRAM first.
+//! The ways to choose which pages move.
 
-/// A page that could be evicted.
-#[derive(Clone, Copy, Debug)]
-pub struct Candidate {
-    /// The number of the last launch that named the page.
-    pub last_use: u64,
+use std::fmt;
+use std::str::FromStr;
+
+/// How the pager chooses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Policy {
+    /// Learns the job's order, evicts what is needed last, and moves pages ahead of need. Where
+    /// nothing repeats it is `Lru`.
+    #[default]
+    Predict,
+    /// Evicts what was used longest ago, and fetches on demand.
+    Lru,
 }
 
-/// An eviction order.
-pub trait Policy: Send {
-    /// Pages with a higher rank leave first.
-    fn rank(&self, candidate: &Candidate) -> u64;
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Policy::Predict => "predict",
+            Policy::Lru => "lru",
+        })
+    }
 }
 
-/// Evicts the page that was used longest ago.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Lru;
+/// Text that names no policy.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a policy: write predict or lru")]
+pub struct PolicyError(String);
 
-impl Policy for Lru {
-    fn rank(&self, candidate: &Candidate) -> u64 {
-        u64::MAX - candidate.last_use
+impl FromStr for Policy {
+    type Err = PolicyError;
+
+    fn from_str(text: &str) -> Result<Self, PolicyError> {
+        let is_named = |policy: &Policy| policy.to_string().eq_ignore_ascii_case(text.trim());
+        [Policy::Predict, Policy::Lru].into_iter().find(is_named).ok_or_else(|| PolicyError(text.to_owned()))
     }
 }

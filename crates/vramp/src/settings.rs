@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use vramp_plan::policy::{Policy, PolicyError};
 use vramp_plan::size::{Size, SizeError};
 
 /// The smallest VRAM budget, in bytes, that the pager can work in.
@@ -15,6 +16,8 @@ pub struct Settings {
     pub vram: Option<Size>,
     /// `VRAMP_HOST`: the most host memory to pin. At zero, nothing can be paged.
     pub host: Option<Size>,
+    /// `VRAMP_POLICY`: how pages are chosen to move.
+    pub policy: Policy,
     /// `VRAMP_QUIET`: print errors only.
     pub quiet: bool,
     /// `VRAMP_STATS`: where statistics go, as a pattern for a [`Destination`](crate::Destination).
@@ -38,6 +41,9 @@ pub enum SettingsError {
         /// What is wrong with its value.
         cause: SizeError,
     },
+    /// `VRAMP_POLICY` names no policy.
+    #[error("VRAMP_POLICY: {0}")]
+    Policy(#[from] PolicyError),
     /// The variable should say on or off.
     #[error("{variable}: {value:?} is neither on nor off; write 1 or 0")]
     Switch {
@@ -64,6 +70,8 @@ impl Settings {
         Ok(Settings {
             vram: size("VRAMP_VRAM")?,
             host: size("VRAMP_HOST")?,
+            policy: get("VRAMP_POLICY")
+                .map_or(Ok(Policy::default()), |name| name.to_string_lossy().parse())?,
             quiet: switch("VRAMP_QUIET", get("VRAMP_QUIET"))?,
             stats: get("VRAMP_STATS").map(PathBuf::from),
             record: get("VRAMP_RECORD").map(PathBuf::from),
@@ -103,6 +111,7 @@ mod tests {
             ("VRAMP_MARKER", "/m"),
         ]);
         let expected = Settings {
+            policy: Policy::Predict,
             vram: Some(Size::Percent(50.0)),
             host: Some(Size::Bytes(0)),
             quiet: true,

@@ -1,5 +1,6 @@
 //! `vramp replay`: runs a recorded trace through the real heap, and shows live and held memory.
 
+mod budgets;
 mod chart;
 mod figures;
 mod input;
@@ -9,23 +10,30 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use vramp_plan::policy::Policy;
+use vramp_plan::replay::{Link, Setup};
+use vramp_plan::size::Size;
 
 use self::figures::Figures;
 use crate::message::say;
-use crate::output;
+use crate::{output, sizes};
 
 const EXAMPLES: &str = "\
-To record a PyTorch job:
+To record any job, with its launches:
+  vramp run --record job.trace -- python train.py
+
+To record a PyTorch job's allocations:
   torch.cuda.memory._record_memory_history(context=None, max_entries=2_000_000)
   ...  # build the model and run a few steps
   torch.cuda.memory._dump_snapshot(\"job.pickle\")
 
 Examples:
+  vramp replay job.trace --vram 8G,16G,24G
   vramp replay job.pickle
   vramp replay job.pickle --device 1 --json
   xzcat rmm.dev0.csv.xz | vramp replay -";
 
-/// Show how much VRAM vramp would hold for a recorded job; needs no GPU
+/// Show how much VRAM a recorded job would hold, and how fast it would run in less; needs no GPU
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -34,6 +42,18 @@ pub struct Args {
     /// The device whose trace to replay [default: the one with the most events]
     #[arg(long, value_name = "N")]
     device: Option<u32>,
+    /// Predict the job's speed in these budgets; 50% is half of its peak. Needs a trace of vramp's
+    #[arg(long, value_name = "SIZE", num_args = 1, action = clap::ArgAction::Append, value_parser = sizes::budgets, allow_hyphen_values = true)]
+    vram: Vec<Vec<Size>>,
+    /// The link's speed each way, in GB/s, as `vramp doctor` measures it
+    #[arg(long, value_name = "GB/S", default_value = "55", value_parser = budgets::speed)]
+    link: f64,
+    /// The link's speed both ways at once, added up [default: 1.8 times --link]
+    #[arg(long, value_name = "GB/S", value_parser = budgets::speed)]
+    link_both: Option<f64>,
+    /// How to choose the pages that move: predict or lru
+    #[arg(long, value_name = "NAME", default_value_t)]
+    policy: Policy,
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
@@ -52,11 +72,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn setup(args: &Args) -> Setup {
+    let link = Link::new(args.link);
+    let link = Link { both_ways: args.link_both.unwrap_or(link.both_ways), ..link };
+    Setup { vram: None, policy: args.policy, link }
+}
+
 /// The figures, and what the user must know to trust them.
 fn count(args: &Args) -> Result<(Figures, Vec<String>)> {
     let recording = input::read(&args.file)?;
     let (device, trace) = input::choose(&recording, args.device)?;
-    let figures = Figures::count(&recording, device, trace)?;
+    let figures = Figures::count(&recording, device, trace, &args.vram.concat(), setup(args))?;
     let mut notices = Vec::new();
     if args.device.is_none() && recording.devices.len() > 1 {
         notices.push(format!(

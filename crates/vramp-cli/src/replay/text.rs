@@ -3,22 +3,58 @@
 use vramp_plan::size::Bytes;
 use vramp_plan::trace::{PassedOver, Recording};
 
+use super::budgets::{Budget, Speed};
 use super::chart;
 use super::figures::Figures;
 use crate::output::row;
 
 /// The report for people.
 pub fn report(name: &str, figures: &Figures) -> String {
-    let ratio = figures.held_over_live.map(|ratio| format!(", {ratio:.3} times the live bytes"));
-    [
+    let time =
+        figures.fitting_seconds.map(|seconds| row("Time", format_args!("{seconds:.3} s when it fits")));
+    let head = [
         row("Trace", format_args!("{name} ({}, device {})", figures.format, figures.device)),
         row("Allocations", figures.allocations),
         row("Peak live", Bytes(figures.peak_live_bytes)),
+        time.unwrap_or_default(),
+    ];
+    if !figures.budgets.is_empty() {
+        return head.concat() + &table(&figures.budgets);
+    }
+    let ratio = figures.held_over_live.map(|ratio| format!(", {ratio:.3} times the live bytes"));
+    [
+        head.concat(),
         row("Peak held", format_args!("{}{}", Bytes(figures.peak_held_bytes), ratio.unwrap_or_default())),
         row("Page size", Bytes(figures.page_bytes)),
         chart::draw(&figures.levels).map(|chart| format!("\n{chart}")).unwrap_or_default(),
     ]
     .concat()
+}
+
+fn table(budgets: &[Budget]) -> String {
+    let head =
+        ["Budget", "Time", "Slowdown", "Fetched", "Optimum", "Written", "Host memory"].map(String::from);
+    let rows = budgets.iter().map(|budget| {
+        let Speed { seconds, bytes_in, optimal_bytes_in, bytes_out, peak_host_bytes, .. } = budget.speed;
+        let [vram, fetched, optimum, written, host] =
+            [budget.budget_bytes, bytes_in, optimal_bytes_in, bytes_out, peak_host_bytes]
+                .map(|bytes| Bytes(bytes).to_string());
+        [
+            vram,
+            format!("{seconds:.3} s"),
+            format!("{:.2} x", budget.slowdown),
+            fetched,
+            optimum,
+            written,
+            host,
+        ]
+    });
+    let lines =
+        [head].into_iter().chain(rows).map(|cells| cells.map(|cell| format!("{cell:>12}")).concat() + "\n");
+    format!(
+        "\n{}\nTimes come from a model, and include start-up and the first steps.\n",
+        lines.collect::<String>()
+    )
 }
 
 /// One line for each way in which the traces fall short of what the program did.

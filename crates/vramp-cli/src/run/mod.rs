@@ -17,6 +17,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use vramp::Settings;
+use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
 
 pub use self::allocators::make_stream_ordered;
@@ -50,6 +51,9 @@ pub struct Args {
     /// The most host memory to pin [default: most of the available RAM] [env: VRAMP_HOST]
     #[arg(long, value_name = "SIZE", value_parser = sizes::host, allow_hyphen_values = true)]
     host: Option<Size>,
+    /// How to choose the pages that move: predict or lru [default: predict] [env: VRAMP_POLICY]
+    #[arg(long, value_name = "NAME")]
+    policy: Option<Policy>,
     /// Print errors only: no summary and no notices [env: VRAMP_QUIET]
     #[arg(long, short)]
     quiet: bool,
@@ -136,6 +140,7 @@ fn settle(args: &Args, environment: &mut Environment) -> Result<(Settings, bool)
     let flags = [
         ("VRAMP_VRAM", args.vram.map(|size| size.to_string().into())),
         ("VRAMP_HOST", args.host.map(|size| size.to_string().into())),
+        ("VRAMP_POLICY", args.policy.map(|policy| policy.to_string().into())),
         ("VRAMP_QUIET", args.quiet.then(|| OsString::from("1"))),
         ("VRAMP_STATS", args.stats.clone().map(OsString::from)),
         ("VRAMP_RECORD", args.record.clone().map(OsString::from)),

@@ -56,12 +56,12 @@ fn a_file_and_standard_input_give_the_same_figures() {
     machine.write("job.csv", LOG);
     let (figures, _) = ends_with_json(0, &mut machine.vramp(&["replay", "job.csv"]));
     assert!(figures["allocations"] == 3 && figures["peak_live_bytes"] == 20 << 20, "{figures:#}");
-    assert!(figures["peak_held_bytes"] == 24 << 20 && figures["complete"] == true, "{figures:#}");
+    assert!(figures["peak_held_bytes"] == 32 << 20 && figures["complete"] == true, "{figures:#}");
     let input = File::open(machine.path("job.csv")).unwrap();
     assert_eq!(ends_with_json(0, machine.vramp(&["replay", "-"]).stdin(input)).0, figures);
 
     let (out, _) = ends(0, &mut machine.vramp(&["replay", "job.csv"]));
-    for words in ["job.csv (RMM log", "20 MiB", "24 MiB, 1.200 times", "8 MiB", "|####", "|...."] {
+    for words in ["job.csv (RMM log", "20 MiB", "32 MiB, 1.600 times", "16 MiB", "|####", "|...."] {
         assert!(out.contains(words), "{words}:\n{out}");
     }
 }

@@ -6,6 +6,8 @@ use super::page::{Page, Place};
 use super::{PageId, Pager, RequestId, Tier};
 use crate::heap::{BlockId, GRAIN, Need, Spot};
 use crate::order::{Mark, Marks, StreamId};
+use crate::policy::Policy;
+use crate::predict::{Predictor, Track};
 
 /// A buffer is small if this many fit in a page.
 const SMALL_PER_PAGE: u64 = 8;
@@ -92,6 +94,9 @@ pub(super) struct Buffer {
     pub born: Option<Mark>,
     pub uses: Marks,
     pub pinned: bool,
+    /// The predictor's record of it, and the last launch for which the predictor was told of it.
+    pub track: Option<Track>,
+    pub named_in: u64,
     /// How many unmaps had begun when all its pages were last seen resident.
     resident_at: Option<u64>,
     tag: u32,
@@ -197,6 +202,8 @@ impl Pager {
             born,
             uses,
             pinned,
+            track: None,
+            named_in: 0,
             resident_at: None,
             tag: ask.tag,
             block,
@@ -209,10 +216,23 @@ impl Pager {
             self.move_in(page, slot);
             all_resident &= self.pages[page].is_resident();
         }
-        self.counters.allocations += 1;
-        self.counters.live.add(ask.bytes);
+        self.outlook.has_overflowed |= !self.fits();
+        let limit = self.frames.pool(Tier::Vram).limit;
+        if self.outlook.predictor.is_none() && self.live_pages > limit / 2 && self.policy == Policy::Predict {
+            self.outlook.predictor = Some(Box::new(Predictor::new(self.limit(Tier::Vram))));
+        }
+        self.count_in(slot);
         let request = if all_resident { None } else { self.request_backing(pages, pinned) };
         Ok(Allocation { start, request })
+    }
+
+    #[inline]
+    fn count_in(&mut self, slot: u32) {
+        let buffer = &mut self.buffers[slot];
+        buffer.track =
+            self.outlook.predictor.as_mut().map(|predictor| predictor.allocated(buffer.start, buffer.len));
+        self.counters.allocations += 1;
+        self.counters.live.add(buffer.len);
     }
 
     fn search(&mut self, heap: usize, need: Need, bytes: u64, born: Option<Mark>) -> Option<Spot> {
@@ -311,11 +331,14 @@ impl Pager {
         self.vacate_latest();
         let buffer = &mut self.buffers[info.id.slot];
         buffer.serial = FREED;
+        if let Some((predictor, track)) = self.outlook.predictor.as_mut().zip(buffer.track.take()) {
+            predictor.freed(track);
+        }
         buffer.uses.add_all(also_after);
         point.into_iter().for_each(|mark| buffer.uses.add(mark));
         self.counters.live.now -= info.bytes;
         let is_calm =
-            self.counters.host.now == 0 && self.requests.is_empty() && self.is_idle() && self.fits();
+            !self.is_paging() && self.counters.host.now == 0 && self.requests.is_empty() && self.is_idle();
         match point {
             Some(point) if is_calm && self.is_resident(info.id.slot) => {
                 self.buffers.latest_freed = Some((info.id.slot, point))
@@ -351,8 +374,7 @@ impl Pager {
         born.into_iter().for_each(|mark| buffer.uses.add(mark));
         let start = buffer.start;
         self.buffers.latest_freed = None;
-        self.counters.allocations += 1;
-        self.counters.live.add(ask.bytes);
+        self.count_in(slot);
         Some(Allocation { start, request: None })
     }
 

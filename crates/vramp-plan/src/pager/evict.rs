@@ -6,17 +6,19 @@ use std::collections::VecDeque;
 use super::page::{Page, Place, Saved};
 use super::steps::QUEUE_DEPTH;
 use super::{FrameId, PageId, Pager, Step, Tier};
-use crate::policy::Candidate;
+
+/// A page that will be freed unread is never fetched back, so its absence counts this much more.
+const DYING_BONUS: u64 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Eviction {
     /// Changes whenever a page may have become a candidate.
     pub epoch: u64,
-    /// Candidates with their last use, best last, as of `ranked_at`.
-    ranked: Vec<(PageId, u64)>,
+    /// Candidates between their due time and their last use, best last, as of `ranked_at`.
+    ranked: Vec<(u64, PageId, u64)>,
     ranked_at: u64,
     /// How many pages are marked as leaving.
-    leaving: u32,
+    pub leaving: u32,
     /// Leaving pages that need a check or a save. Entries here and in `standby` may be outdated.
     unsaved: VecDeque<PageId>,
     standby: VecDeque<PageId>,
@@ -25,64 +27,88 @@ pub(super) struct Eviction {
 }
 
 fn is_candidate(page: &Page) -> bool {
-    matches!(page.place, Place::Vram { .. } | Place::Standby { .. })
+    page.is_live()
+        && matches!(page.place, Place::Vram { .. } | Place::Standby { .. })
         && !(page.moving || page.leaving || page.is_wanted())
 }
 
 impl Pager {
-    /// Begins an eviction if fewer frames are in sight than are wanted, plus a few in reserve.
+    /// How many frames are kept in sight beyond those that are known to be needed.
+    pub(super) fn reserve(&self) -> u32 {
+        (self.frames.pool(Tier::Vram).limit / 32).min(QUEUE_DEPTH)
+    }
+
+    /// Whether as many victims are on their way as keep the link busy.
+    pub(super) fn is_saving_enough(&self) -> bool {
+        self.eviction.unsaved.len() as u32 + self.traffic.saves + self.traffic.checks >= 2 * QUEUE_DEPTH
+    }
+
+    /// Begins an eviction if fewer frames are in sight than are wanted, plus the reserve.
     pub(super) fn make_room(&mut self, frames_wanted: u32) -> Option<Step> {
-        if self.fits() {
-            // Any frame that is out of sight comes back when its step ends.
-            return None;
-        }
-        let wanted = frames_wanted + (self.frames.pool(Tier::Vram).limit / 32).min(QUEUE_DEPTH);
-        while self.frames.pool(Tier::Vram).available() + self.eviction.leaving < wanted {
-            let backlog = self.eviction.unsaved.len() as u32 + self.traffic.saves + self.traffic.checks;
-            if backlog >= 2 * QUEUE_DEPTH {
-                return None;
-            }
-            let id = self.pick_victim()?;
-            self.pages[id].leaving = true;
-            self.eviction.leaving += 1;
-            if self.pages[id].mapping.is_some() {
-                return Some(self.begin_unmap(id));
-            }
-            self.note_leaving(id);
+        // In a job that fits, any frame that is out of sight comes back when its step ends.
+        let wanted = if self.fits() { 0 } else { frames_wanted + self.reserve() };
+        while self.frames.pool(Tier::Vram).available() + self.eviction.leaving < wanted
+            && !self.is_saving_enough()
+        {
+            let victim = self.best_victim().or_else(|| {
+                let is_out_of_date = self.eviction.ranked_at != self.eviction.epoch;
+                (is_out_of_date && (self.eviction.ranked.is_empty() || !self.outlook.has_forecast()))
+                    .then_some(())?;
+                self.review();
+                self.best_victim()
+            })?;
             // A victim that was already on standby needs no step, and the request can go on.
-            if let Some(step) = self.continue_eviction().or_else(|| self.serve().ok()) {
+            if let Some(step) = self.evict(victim).or_else(|| self.serve().ok()) {
                 return Some(step);
             }
         }
         None
     }
 
-    /// The best candidate whose work has finished.
-    fn pick_victim(&mut self) -> Option<PageId> {
-        self.pop_victim().or_else(|| {
-            (self.eviction.ranked_at != self.eviction.epoch).then_some(())?;
-            let candidates = self.pages.iter().filter(|(_, page)| is_candidate(page));
-            let mut ranked: Vec<_> = candidates.map(|(id, page)| (id, page.last_use)).collect();
-            ranked.sort_by_cached_key(|&(_, last_use)| self.policy.rank(&Candidate { last_use }));
-            (self.eviction.ranked, self.eviction.ranked_at) = (ranked, self.eviction.epoch);
-            self.pop_victim()
-        })
+    pub(super) fn evict(&mut self, id: PageId) -> Option<Step> {
+        self.pages[id].leaving = true;
+        self.eviction.leaving += 1;
+        self.note_away(id, true);
+        if self.pages[id].mapping.is_some() {
+            return Some(self.begin_unmap(id));
+        }
+        self.note_leaving(id);
+        self.continue_eviction()
     }
 
-    fn pop_victim(&mut self) -> Option<PageId> {
+    pub(super) fn rank_victims(&mut self) {
+        let candidates = self.pages.iter().filter(|(_, page)| is_candidate(page));
+        let bonus =
+            |page: &Page| u64::from(page.is_dying) * DYING_BONUS * (page.due - self.counters.launches);
+        let mut ranked: Vec<_> =
+            candidates.map(|(id, page)| (page.due + bonus(page), id, page.last_use)).collect();
+        ranked.sort_unstable();
+        (self.eviction.ranked, self.eviction.ranked_at) = (ranked, self.eviction.epoch);
+    }
+
+    /// The candidate that is due last among those whose work has finished. With a forecast, there
+    /// is none if a far better one only has to finish work that is not stalled.
+    pub(super) fn best_victim(&mut self) -> Option<PageId> {
+        let (now, mut least_absence, mut crowded) = (self.counters.launches, 0, None);
         for index in (0..self.eviction.ranked.len()).rev() {
-            let (id, last_use) = self.eviction.ranked[index];
-            let page = &self.pages[id];
-            let still_holds = is_candidate(page) && page.last_use == last_use;
-            if still_holds && !self.clocks.have_passed(&page.uses) {
-                continue;
-            }
-            self.eviction.ranked.remove(index);
-            if still_holds {
-                return Some(id);
+            let (due, id, last_use) = self.eviction.ranked[index];
+            let (page, absence) = (&self.pages[id], due.saturating_sub(now));
+            if absence < least_absence {
+                break;
+            } else if !is_candidate(page) || page.last_use != last_use {
+                self.eviction.ranked.remove(index);
+            } else if self.clocks.have_passed(&page.uses) {
+                if !self.outlook.is_crowded(page.due) {
+                    return Some(id);
+                }
+                (crowded, least_absence) = (crowded.or(Some(id)), least_absence.max(absence / 2));
+            } else if self.outlook.has_forecast()
+                && !page.uses.iter().any(|mark| self.clocks.is_stalled(mark))
+            {
+                least_absence = least_absence.max(absence - absence / 4);
             }
         }
-        None
+        crowded
     }
 
     /// Queues a leaving page, whose last step just ended, for what comes next.

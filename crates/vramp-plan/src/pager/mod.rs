@@ -4,6 +4,7 @@
 mod buffers;
 mod evict;
 mod frames;
+mod outlook;
 mod page;
 mod request;
 mod steps;
@@ -34,14 +35,21 @@ pub struct Geometry {
 
 impl Geometry {
     /// Moving a page costs driver calls whatever its size, and each hole wastes part of one. This
-    /// size keeps the calls cheaper than the copy and the waste near 1%.
-    const LARGEST_PAGE: u64 = 8 << 20;
+    /// size keeps the calls cheaper than the copy and the waste under 2%.
+    const LARGEST_PAGE: u64 = 16 << 20;
+    /// In a smaller budget than this that waste costs more than the calls do, and pages are smaller.
+    const LARGE_BUDGET: u64 = 6 << 30;
     /// The most addresses that a heap reserves.
     const LARGEST_SPAN: u64 = 2 << 40;
 
     /// Cuts budgets given in bytes into frames that are multiples of `granularity`.
     pub fn new(vram: u64, host: u64, granularity: u64) -> Self {
-        let page_bytes = (1 << (vram / 64).max(1).ilog2()).min(Self::LARGEST_PAGE).max(granularity);
+        let share = if vram < Self::LARGE_BUDGET {
+            (vram / 64).min(Self::LARGEST_PAGE / 2)
+        } else {
+            Self::LARGEST_PAGE
+        };
+        let page_bytes = (1 << share.max(1).ilog2()).max(granularity);
         let frames = |bytes: u64| (bytes.min(Self::LARGEST_SPAN / 2) / page_bytes).min(1 << 24) as u32;
         Geometry { page_bytes, vram_frames: frames(vram), host_frames: frames(host) }
     }
@@ -100,7 +108,7 @@ pub struct Pager {
     pub clocks: Clocks,
     page_shift: u32,
     counters: Counters,
-    policy: Box<dyn Policy>,
+    policy: Policy,
 
     /// Small buffers, whose pages stay resident, then all others.
     heaps: [Heap; 2],
@@ -119,13 +127,14 @@ pub struct Pager {
     /// Claims that hold their pages, the first request's included.
     open_claims: u32,
     eviction: evict::Eviction,
+    outlook: outlook::Outlook,
     traffic: steps::Traffic,
     upkeep: upkeep::Upkeep,
 }
 
 impl Pager {
     /// An empty heap.
-    pub fn new(geometry: Geometry, policy: Box<dyn Policy>) -> Self {
+    pub fn new(geometry: Geometry, policy: Policy) -> Self {
         let small_region = u64::from(geometry.vram_frames / 8).max(1) * geometry.page_bytes;
         Pager {
             clocks: Clocks::default(),
@@ -144,6 +153,7 @@ impl Pager {
             next_request: 0,
             open_claims: 0,
             eviction: Default::default(),
+            outlook: Default::default(),
             traffic: Default::default(),
             upkeep: Default::default(),
         }
@@ -175,6 +185,12 @@ impl Pager {
     #[inline]
     pub fn fits(&self) -> bool {
         self.live_pages <= self.frames.pool(Tier::Vram).limit
+    }
+
+    /// Whether the job has been over its budget lately, so that steps may come up at any time.
+    #[inline]
+    pub fn is_paging(&self) -> bool {
+        self.outlook.has_overflowed || !self.fits()
     }
 
     /// How many pages can be live. One host frame stays spare, so that two pages can trade places.

@@ -60,6 +60,14 @@ pub(super) struct Page {
     pub guard: Option<Box<Marks>>,
     /// The number of the last launch that named it.
     pub last_use: u64,
+    /// As of the last review: the launch that is expected to name it next, and how many of its
+    /// buffers the forecast covered.
+    pub due: u64,
+    pub foreseen: u32,
+    /// Whether it is expected to be freed then, without another use.
+    pub is_dying: bool,
+    /// Whether the outlook counts it as having no frame until it is due.
+    pub is_away: bool,
     /// Buffers from this serial number on were born after it was unmapped, and have no bytes in it.
     pub unmapped_at: u64,
     /// The bytes of buffers that were freed while it was unmapped, each with the work before the
@@ -121,6 +129,10 @@ impl Pages {
 
     pub fn count(&self) -> u32 {
         self.0.len() as u32
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Page> {
+        self.0.iter_mut()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (PageId, &Page)> {

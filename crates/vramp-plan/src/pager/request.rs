@@ -10,11 +10,13 @@ use smallvec::SmallVec;
 use super::page::{Page, Place};
 use super::{BufferId, BufferInfo, PageId, Pager, Step, Tier};
 use crate::order::Mark;
+use crate::predict::Part;
 
 /// The bytes that a piece of work names.
 #[derive(Clone, Debug, Default)]
 pub struct Claim {
-    buffers: SmallVec<[BufferId; 8]>,
+    /// In the order that they were named, with repeats.
+    buffers: SmallVec<[(BufferId, Part); 8]>,
     /// Runs of pages, which may overlap.
     runs: SmallVec<[Range<u32>; 8]>,
 }
@@ -30,10 +32,16 @@ impl Claim {
         self.runs.iter().cloned().flatten().map(PageId)
     }
 
-    /// Drops repeats.
+    pub(super) fn named(&self) -> &[(BufferId, Part)] {
+        &self.buffers
+    }
+
+    pub(super) fn page_count(&self) -> u64 {
+        self.runs.iter().map(|run| run.len() as u64).sum()
+    }
+
+    /// Makes the runs disjoint.
     fn normalize(&mut self) {
-        self.buffers.sort_unstable();
-        self.buffers.dedup();
         self.runs.sort_unstable_by_key(|run| run.start);
         self.runs.dedup_by(|run, earlier| {
             let touches = run.start <= earlier.end;
@@ -85,19 +93,22 @@ impl Pager {
     pub fn name(&self, claim: &mut Claim, buffer: BufferInfo, range: Range<u64>) {
         let part = range.start.max(buffer.start)..range.end.min(buffer.start + buffer.bytes);
         if !part.is_empty() {
-            claim.buffers.push(buffer.id);
+            let within = part.start - buffer.start..part.end - buffer.start;
+            claim.buffers.push((buffer.id, Part::new(within, buffer.bytes)));
             claim.runs.push(self.pages_of(part));
         }
     }
 
     /// Holds a claim's pages where they are, or queues a request for them. Either way, the claim
-    /// ends in [`Pager::release`], unless its request is cancelled.
-    pub fn hold(&mut self, claim: &mut Claim) -> Option<RequestId> {
+    /// ends in [`Pager::release`], unless its request is cancelled. Work that is about to be queued
+    /// gives its `operation`: any number that is the same whenever the same kernel or copy runs.
+    pub fn hold(&mut self, claim: &mut Claim, operation: Option<u64>) -> Option<RequestId> {
         if claim.is_empty() {
             return None;
         }
         claim.normalize();
         self.counters.launches += 1;
+        self.observe(operation.unwrap_or(u64::MAX), claim);
         if claim.pages().all(|id| self.pages[id].is_resident()) {
             self.take_holds(claim);
             return None;
@@ -108,7 +119,7 @@ impl Pager {
     /// Keeps the buffers of a held claim where they are until they are freed. The claim must name
     /// them whole.
     pub fn pin(&mut self, claim: &Claim) {
-        for &id in &claim.buffers {
+        for &(id, _) in &claim.buffers {
             let Some(buffer) = self.buffers.get_mut(id).filter(|buffer| !buffer.pinned) else { continue };
             buffer.pinned = true;
             let range = buffer.range();
@@ -123,7 +134,7 @@ impl Pager {
         self.eviction.epoch += 1;
         let Some(mark) = until else { return };
         claim.pages().for_each(|id| self.pages[id].add_use(mark));
-        for &id in &claim.buffers {
+        for &(id, _) in &claim.buffers {
             self.buffers.get_mut(id).into_iter().for_each(|buffer| buffer.uses.add(mark));
         }
     }

@@ -67,11 +67,15 @@ impl Pager {
     /// Begins the most urgent step that can begin now.
     pub fn next_step(&mut self) -> Option<Step> {
         self.vacate_latest();
+        self.review_if_due();
         let step = self.continue_eviction().or_else(|| match self.serve() {
             Ok(step) => Some(step),
-            Err(frames_wanted) => {
-                self.map_arrived().or_else(|| self.make_room(frames_wanted)).or_else(|| self.upkeep_step())
-            }
+            Err(frames_wanted) => self
+                .map_arrived()
+                .or_else(|| self.make_room(frames_wanted))
+                .or_else(|| (frames_wanted == 0).then(|| self.prefetch())?)
+                .or_else(|| self.write_ahead())
+                .or_else(|| self.upkeep_step()),
         })?;
         self.traffic.steps += 1;
         Some(step)
@@ -93,6 +97,7 @@ impl Pager {
     }
 
     fn begin_map(&mut self, page: PageId, frame: FrameId) -> Step {
+        self.note_away(page, false);
         self.pages[page].moving = true;
         Step::Map { page, frame }
     }
@@ -134,6 +139,7 @@ impl Pager {
                 let page = &mut self.pages[id];
                 (page.place, page.moving) = (Place::Standby { frame, copy }, true);
                 self.traffic.loads += 1;
+                self.note_away(id, false);
                 Some(Step::Load { page: id, from: copy.frame, to: frame, extents: self.extents(id) })
             }
         }

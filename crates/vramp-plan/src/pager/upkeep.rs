@@ -20,8 +20,10 @@ impl Pager {
             (pool.surplus, pool.fewest_free) = (pool.fewest_free, pool.free_count);
             pool.limit = pool.budget;
         }
-        let moved = self.counters.bytes_out;
+        let moved = self.counters.bytes_in + self.counters.bytes_out;
         if std::mem::replace(&mut self.upkeep.moved, moved) == moved && self.fits() {
+            self.outlook.has_overflowed = false;
+            self.review();
             let away = self.pages.iter().filter(|(_, page)| page.is_live() && !page.is_resident());
             self.upkeep.homecoming = away.map(|(id, _)| id).collect();
             if self.upkeep.homecoming.is_empty() {

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use vramp_plan::order::{Mark, Marks, StreamId};
 use vramp_plan::pager::{Allocation, Ask, Claim, Effort, Geometry, Pager, Refusal, RequestId};
-use vramp_plan::policy::Lru;
+use vramp_plan::policy::Policy;
 
 pub fn new_pager(geometry: Geometry) -> Pager {
-    Pager::new(geometry, Box::new(Lru))
+    Pager::new(geometry, Policy::Predict)
 }
 
 pub fn allocate(
@@ -35,7 +35,7 @@ pub fn hold(pager: &mut Pager, ranges: &[Range<u64>]) -> (Claim, Option<RequestI
         assert_eq!(pager.find(buffer.start + buffer.bytes), Some(buffer), "one past the end");
         pager.name(&mut claim, buffer, range.clone());
     }
-    let request = pager.hold(&mut claim);
+    let request = pager.hold(&mut claim, Some(0));
     (claim, request)
 }
 

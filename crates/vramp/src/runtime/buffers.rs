@@ -88,7 +88,7 @@ impl Runtime {
             return Err(Error::BadAllocation { bytes, align });
         }
         let _visit = self.shared.visit();
-        let (state, device) = (&mut self.shared.state.lock(), &*self.shared.device);
+        let (state, device) = (&mut self.shared.lock(), &*self.shared.device);
         let stream = queue.map(|queue| state.stream_id(queue, device)).transpose()?;
         let ask = Ask { bytes, align, stream, tag: account };
         let allocation = match state.pager.allocate(ask, Effort::Quick) {
@@ -117,7 +117,7 @@ impl Runtime {
     /// The queue must be valid, and not capturing. No later work may use the buffer.
     pub unsafe fn free(&self, address: Addr, queue: Option<Queue>) -> Result<()> {
         let _visit = self.shared.visit();
-        let (state, device) = (&mut *self.shared.state.lock(), &*self.shared.device);
+        let (state, device) = (&mut *self.shared.lock(), &*self.shared.device);
         let stream = queue.map(|queue| state.stream_id(queue, device)).transpose()?;
         let also_after = match stream {
             Some(stream) => state.queues.implicit_order(stream, &state.pager.clocks),
@@ -133,7 +133,7 @@ impl Runtime {
     /// The live buffer that holds the byte at `address`, wherever that byte is now.
     pub fn find(&self, address: Addr) -> Option<Buffer> {
         let memory = &self.shared.memory;
-        let found = self.shared.state.lock().pager.find(memory.offset(address))?;
+        let found = self.shared.lock().pager.find(memory.offset(address))?;
         let (start, bytes) = (memory.address(found.start), found.bytes);
         (address < start + bytes).then_some(Buffer {
             start,
@@ -145,6 +145,6 @@ impl Runtime {
 
     /// Reads an account, or resets its peaks.
     pub fn with_account<T>(&self, number: u32, visit: impl FnOnce(&mut Account) -> T) -> T {
-        visit(self.shared.state.lock().charge(number, 0))
+        visit(self.shared.lock().charge(number, 0))
     }
 }

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
+use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
 
 use crate::Destination;
@@ -15,6 +16,8 @@ pub struct Config {
     pub vram: u64,
     /// The most pinned host memory that it may hold.
     pub host: u64,
+    /// How pages are chosen to move.
+    pub policy: Policy,
     /// How long a launch waits for running work before it maps pages from host memory instead.
     pub patience: Duration,
     /// How long a frame stays unused before it goes back to the driver: once to twice this.
@@ -37,6 +40,7 @@ impl Config {
         Config {
             vram,
             host,
+            policy: Policy::default(),
             patience: Duration::from_secs(2),
             linger: Duration::from_secs(5),
             corrupt_fetch: None,

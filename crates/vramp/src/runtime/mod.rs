@@ -26,7 +26,6 @@ use transfers::Transfers;
 use vramp_device::{Addr, Device};
 use vramp_plan::order::StreamId;
 use vramp_plan::pager::{Geometry, Pager, Tier};
-use vramp_plan::policy::Lru;
 use vramp_plan::size::Bytes;
 pub use work::Use;
 
@@ -89,7 +88,7 @@ impl Runtime {
         }
         let geometry = Geometry::new(config.vram, config.host, device.info().granularity);
         let state = State {
-            pager: Pager::new(geometry, Box::new(Lru)),
+            pager: Pager::new(geometry, config.policy),
             queues: Default::default(),
             accounts: Vec::new(),
             failure: None,
@@ -133,21 +132,21 @@ impl Runtime {
 
     /// Roughly how many more bytes can be allocated before all tiers are full.
     pub fn room(&self) -> u64 {
-        self.shared.state.lock().pager.room()
+        self.shared.lock().pager.room()
     }
 
     /// Gives unused frames back to the driver, until it holds no more than `keep` bytes of VRAM or
     /// none is unused.
     pub fn trim(&self, keep: u64) {
         let _visit = self.shared.visit();
-        let state = &mut self.shared.state.lock();
+        let state = &mut self.shared.lock();
         state.pager.trim(keep);
         self.shared.catch_up(state);
     }
 
     /// Its figures.
     pub fn stats(&self) -> Stats {
-        let state = self.shared.state.lock();
+        let state = self.shared.lock();
         let counters = state.pager.counters();
         Stats {
             budget_bytes: self.shared.config.vram,
@@ -176,7 +175,7 @@ impl Runtime {
     /// All of the program's work must have finished.
     pub unsafe fn outlive_reset(&self, doomed: u32, reset: impl FnOnce()) {
         let (shared, _visit) = (&*self.shared, self.shared.visit());
-        let state = &mut shared.state.lock();
+        let state = &mut shared.lock();
         let State { queues, pager, .. } = &mut **state;
         queues.close(|_| true, &*shared.device, &mut pager.clocks);
         state.free_account(doomed, shared);
@@ -194,7 +193,7 @@ impl Runtime {
     /// Ends the background threads and completes the recording and the timeline, as before the
     /// driver shuts down. Calls still page for themselves.
     pub fn stop_background(&self) {
-        self.shared.state.lock().stopping = true;
+        self.shared.lock().stopping = true;
         self.shared.wake_mover.notify_one();
         _ = self.mover.lock().take().map(JoinHandle::join);
         self.shared.observer.iter().for_each(|observer| observer.finish());
@@ -204,7 +203,7 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         self.stop_background();
-        let state = &mut *self.shared.state.lock();
+        let state = &mut *self.shared.lock();
         state.queues.close(|_| true, &*self.shared.device, &mut state.pager.clocks);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
-use vramp_plan::pager::{Outcome, Progress, RequestId, Step};
+use vramp_plan::pager::{Outcome, Pager, Progress, RequestId, Step};
 
 use super::{Shared, State};
 use crate::{Error, Result};
@@ -12,14 +12,22 @@ use crate::{Error, Result};
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// How long the background thread keeps looking for work after the last that it found.
 const ATTENTION_SPAN: Duration = Duration::from_millis(20);
+/// The least time between polls, which leaves the lock to the program's threads.
+const POLL_INTERVAL: Duration = Duration::from_micros(12);
+const LOCK_SPINS: u32 = 1000;
 
 type Guard<'a> = MutexGuard<'a, State>;
 
-/// Pauses between polls: not at all just after something happened, then for longer and longer.
+/// Pauses between polls: briefly just after something happened, then for longer and longer.
 fn pause(state: &mut Guard<'_>, quiet_for: Duration) {
+    let start = Instant::now();
     MutexGuard::unlocked(state, || match quiet_for.as_micros() {
-        ..400 => std::thread::yield_now(),
-        400..50_000 => std::thread::sleep(Duration::from_micros(10)),
+        ..1_000 => {
+            while start.elapsed() < POLL_INTERVAL {
+                std::thread::yield_now();
+            }
+        }
+        1_000..50_000 => std::thread::sleep(Duration::from_micros(10)),
         _ => std::thread::sleep(Duration::from_micros(500)),
     });
 }
@@ -41,6 +49,25 @@ impl State {
 }
 
 impl Shared {
+    /// Takes the lock. A poller holds it for less time than a sleeping thread takes to wake.
+    #[inline]
+    pub(super) fn lock(&self) -> Guard<'_> {
+        for _ in 0..LOCK_SPINS {
+            if let Some(state) = self.state.try_lock() {
+                return state;
+            }
+            std::hint::spin_loop();
+        }
+        self.state.lock()
+    }
+
+    #[inline]
+    pub(super) fn wake_mover_if_paging(&self, pager: &Pager) {
+        if pager.is_paging() {
+            self.wake_mover.notify_one();
+        }
+    }
+
     /// Reports what has finished, and returns whether any step has.
     fn poll(&self, state: &mut Guard<'_>) -> bool {
         if let Err(error) = state.poll_streams(&*self.device) {
@@ -84,9 +111,7 @@ impl Shared {
     /// Waits until a request is granted, or cancels it. The lock is free for most of that time.
     pub(super) fn fulfil(&self, state: &mut Guard<'_>, request: RequestId) -> Result<()> {
         let (start, _span) = (Instant::now(), self.span("stall"));
-        if !state.pager.fits() {
-            self.wake_mover.notify_one();
-        }
+        self.wake_mover_if_paging(&state.pager);
         let result = self.wait_until_ready(state, request);
         match result {
             Ok(()) => state.pager.grant(request),
@@ -161,7 +186,7 @@ impl Shared {
     /// The background thread's life.
     pub(super) fn run_mover(&self) {
         (self.config.on_background_start)();
-        let state = &mut self.state.lock();
+        let state = &mut self.lock();
         let mut last_event = Instant::now();
         let mut next_settling = last_event + self.config.linger;
         while !state.stopping {
@@ -173,7 +198,8 @@ impl Shared {
             }
             if self.poll(state) | self.step(state) {
                 last_event = Instant::now();
-            } else if !state.pager.is_idle() || (!state.pager.fits() && last_event.elapsed() < ATTENTION_SPAN)
+            } else if !state.pager.is_idle()
+                || (state.pager.is_paging() && last_event.elapsed() < ATTENTION_SPAN)
             {
                 pause(state, last_event.elapsed());
             } else if !self.wake_mover.wait_until(state, next_settling).timed_out() {

@@ -64,7 +64,7 @@ impl Shared {
     #[inline]
     pub(super) fn note_on(&self, queue: Queue, note: impl FnOnce(&mut Recorder, &Place)) {
         let Some(observer) = &self.observer else { return };
-        let place = self.place(&mut self.state.lock(), queue);
+        let place = self.place(&mut self.lock(), queue);
         _ = place.map(|(place, _)| observer.record(|recorder| note(recorder, &place)));
     }
 
@@ -118,7 +118,7 @@ impl Runtime {
         uses: &[Use],
         enqueue: impl FnOnce() -> T,
     ) -> Result<T> {
-        let (_visit, mut state) = (observer.visit(), self.shared.state.lock());
+        let (_visit, mut state) = (observer.visit(), self.shared.lock());
         let (place, info) = self.shared.place(&mut state, queue)?;
         let named = self.shared.named(&state.pager, uses);
         drop(state);

@@ -24,14 +24,9 @@ pub enum Use {
 impl Runtime {
     /// Waits until `uses` are in place, and holds them there. Work that is about to be queued gives
     /// the key of its operation.
-    fn hold(
-        &self,
-        state: &mut MutexGuard<'_, State>,
-        _operation: Option<u64>,
-        uses: &[Use],
-    ) -> Result<Claim> {
+    fn hold(&self, state: &mut MutexGuard<'_, State>, operation: Option<u64>, uses: &[Use]) -> Result<Claim> {
         let mut claim = self.claim(&state.pager, uses)?;
-        if let Some(request) = state.pager.hold(&mut claim) {
+        if let Some(request) = state.pager.hold(&mut claim, operation) {
             self.shared.fulfil(state, request)?;
         }
         Ok(claim)
@@ -89,7 +84,7 @@ impl Runtime {
         note: impl FnOnce(&mut Pager, Mark, &T),
     ) -> Result<T> {
         let (shared, device) = (&*self.shared, &*self.shared.device);
-        let mut state = shared.state.lock();
+        let mut state = shared.lock();
         let stream = state.stream_id(queue, device)?;
         let timeline = state.queues.timeline(stream);
         let claim = self.hold(&mut state, operation, uses)?;
@@ -101,19 +96,20 @@ impl Runtime {
         let passed = timeline.passed();
         drop(timeline);
 
-        let pager = &mut shared.state.lock().pager;
+        let pager = &mut shared.lock().pager;
         let mark = Mark { stream, ticket };
         pager.clocks.submit(mark);
         pager.clocks.pass(Mark { stream, ticket: passed });
         pager.release(&claim, Some(mark));
         note(pager, mark, &value);
+        shared.wake_mover_if_paging(pager);
         Ok(fenced.map(|()| value)?)
     }
 
     /// Brings in the buffers at `addresses`, and keeps them where they are until they are freed.
     pub fn pin(&self, addresses: &[Addr]) -> Result<()> {
         let _visit = self.shared.visit();
-        let state = &mut self.shared.state.lock();
+        let state = &mut self.shared.lock();
         let claim =
             self.hold(state, None, &addresses.iter().copied().map(Use::Buffer).collect::<Vec<_>>())?;
         state.pager.pin(&claim);
@@ -124,10 +120,10 @@ impl Runtime {
     /// Keeps `uses` mapped while `call` runs. It must queue no work that touches them.
     pub fn with_mapped<T>(&self, uses: &[Use], call: impl FnOnce() -> T) -> Result<T> {
         let visit = self.shared.visit();
-        let claim = self.hold(&mut self.shared.state.lock(), None, uses)?;
+        let claim = self.hold(&mut self.shared.lock(), None, uses)?;
         drop(visit);
         let value = call();
-        self.shared.state.lock().pager.release(&claim, None);
+        self.shared.lock().pager.release(&claim, None);
         Ok(value)
     }
 
@@ -143,13 +139,13 @@ impl Runtime {
         record: impl FnOnce() -> bool,
     ) -> Result<()> {
         let _visit = self.shared.visit();
-        let mut state = self.shared.state.lock();
+        let mut state = self.shared.lock();
         state.queues.events.remove(&event);
         let stream = state.stream_id(queue, &*self.shared.device)?;
         let history = state.pager.clocks.history(stream);
         drop(state);
         if record() {
-            self.shared.state.lock().queues.events.insert(event, history);
+            self.shared.lock().queues.events.insert(event, history);
             self.shared.note_on(queue, |recorder, place| recorder.recorded_event(event, place));
         }
         Ok(())
@@ -161,7 +157,7 @@ impl Runtime {
     /// The queue must be valid, and not capturing.
     pub unsafe fn wait_event(&self, event: usize, queue: Queue, wait: impl FnOnce() -> bool) -> Result<()> {
         let _visit = self.shared.visit();
-        let history = self.shared.state.lock().queues.events.get(&event).cloned().unwrap_or_default();
+        let history = self.shared.lock().queues.events.get(&event).cloned().unwrap_or_default();
         let note = |pager: &mut Pager, mark, waits: &bool| {
             if *waits {
                 pager.clocks.wait_for(mark, &history);
@@ -189,7 +185,7 @@ impl Runtime {
         if let Some((observer, event)) = self.shared.observer.as_ref().zip(event) {
             observer.record(|recorder| recorder.forget_event(event));
         }
-        let events = &mut self.shared.state.lock().queues.events;
+        let events = &mut self.shared.lock().queues.events;
         match event {
             Some(event) => _ = events.remove(&event),
             None => events.clear(),
@@ -198,7 +194,7 @@ impl Runtime {
 
     /// Forgets the queues that `is_gone` picks, before their handles can be used again.
     pub fn forget_queues(&self, is_gone: impl Fn(Queue) -> bool) {
-        self.shared.state.lock().queues.retire(|queue, _| is_gone(queue));
+        self.shared.lock().queues.retire(|queue, _| is_gone(queue));
     }
 
     /// Forgets the queues of a context that is about to be destroyed.
@@ -207,7 +203,7 @@ impl Runtime {
     /// All of the context's work must have finished.
     pub unsafe fn forget_context(&self, context: usize) {
         self.shared.observer.iter().for_each(|observer| observer.forget_contexts(|other| other == context));
-        let state = &mut *self.shared.state.lock();
+        let state = &mut *self.shared.lock();
         state.queues.close(|other| other == context, &*self.shared.device, &mut state.pager.clocks);
     }
 }

@@ -1,0 +1,143 @@
+//! Carries out the pager's steps against a clock, as the runtime does against a device.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::machine::{self, Lanes, Link, Time};
+use super::streams::Streams;
+use crate::pager::{Extents, FrameId, Hash, Outcome, PageId, Pager, Progress, RequestId, Step, Tier};
+
+/// The threads that carry out steps.
+const PROGRAM: usize = 0;
+const MOVER: usize = 1;
+
+/// The pager, and a model of all that is around it.
+pub(super) struct Simulation {
+    pub pager: Pager,
+    pub streams: Streams,
+    pub lanes: Lanes,
+    pub now: Time,
+    pub stalled: Time,
+    /// A number for each page that changes when a launch may have written to it.
+    versions: Vec<u64>,
+    /// The call that each thread is in, and when it returns.
+    calls: [Option<(Time, Step)>; 2],
+    /// The driver maps and unmaps for one thread at a time.
+    driver_free_at: Time,
+    hashes: VecDeque<(Time, Step)>,
+}
+
+fn bytes(extents: &Extents) -> u64 {
+    extents.iter().map(|extent| extent.end - extent.start).sum()
+}
+
+impl Simulation {
+    pub fn new(pager: Pager, link: Link) -> Self {
+        Simulation {
+            pager,
+            streams: Streams::default(),
+            lanes: Lanes::new(link),
+            now: 0,
+            stalled: 0,
+            versions: Vec::new(),
+            calls: [None, None],
+            driver_free_at: 0,
+            hashes: VecDeque::new(),
+        }
+    }
+
+    /// Notes that the bytes at these offsets in the heap change.
+    pub fn note_write(&mut self, range: Range<u64>) {
+        let [first, end] =
+            [range.start / self.pager.page_bytes(), range.end.div_ceil(self.pager.page_bytes())];
+        self.versions.resize(self.versions.len().max(end as usize), 0);
+        self.versions[first as usize..end as usize].iter_mut().for_each(|version| *version += 1);
+    }
+
+    /// Lets time pass while the program does something else.
+    pub fn run_until(&mut self, time: Time) {
+        while self.now < time {
+            self.begin_step(MOVER);
+            self.advance(self.next_event().map_or(time, |next| next.min(time)));
+        }
+    }
+
+    /// Waits for a request, and says whether it was granted.
+    pub fn fulfil(&mut self, request: RequestId) -> bool {
+        let (start, mut expired) = (self.now, false);
+        while self.calls[PROGRAM].is_some() || self.pager.progress(request) != Progress::Ready {
+            self.begin_step(PROGRAM);
+            self.begin_step(MOVER);
+            match self.next_event() {
+                Some(next) => self.advance(next),
+                None if expired => return false,
+                None => {
+                    self.pager.expire();
+                    expired = true;
+                }
+            }
+        }
+        self.pager.grant(request);
+        self.stalled += self.now - start;
+        true
+    }
+
+    fn begin_step(&mut self, thread: usize) {
+        if self.calls[thread].is_some() || (thread == MOVER && !self.pager.is_paging()) {
+            return;
+        }
+        let Some(step) = self.pager.next_step() else { return };
+        let mut in_driver = |cost: Time| {
+            self.driver_free_at = self.driver_free_at.max(self.now) + cost;
+            self.driver_free_at
+        };
+        let end = match step {
+            Step::Create(FrameId { tier: Tier::Host, .. }) => {
+                in_driver((machine::PIN_PER_MIB * self.pager.page_bytes()) >> 20)
+            }
+            Step::Create(_) | Step::Destroy(_) => in_driver(machine::CREATE_VRAM),
+            Step::Map { .. } => in_driver(machine::MAP),
+            Step::Unmap { .. } => in_driver(machine::UNMAP),
+            Step::Save { .. } => self.now + 2 * machine::SUBMIT,
+            Step::Check { .. } | Step::Load { .. } => self.now + machine::SUBMIT,
+        };
+        self.calls[thread] = Some((end, step));
+    }
+
+    fn next_event(&self) -> Option<Time> {
+        let calls = self.calls.iter().flatten().chain(self.hashes.front()).map(|&(end, _)| end);
+        calls.chain(self.lanes.next_end()).chain(self.streams.next_end()).min().map(|time| time.max(self.now))
+    }
+
+    fn advance(&mut self, time: Time) {
+        self.now = time;
+        self.streams.advance(time, &mut self.pager.clocks);
+        self.lanes.advance(time).into_iter().flatten().for_each(|step| self.finish(&step));
+        while self.hashes.front().is_some_and(|&(end, _)| end <= time) {
+            self.hashes.pop_front().into_iter().for_each(|(_, step)| self.finish(&step));
+        }
+        for thread in [PROGRAM, MOVER] {
+            let Some((_, step)) = self.calls[thread].take_if(|(end, _)| *end <= time) else { continue };
+            match &step {
+                Step::Check { .. } => self.hashes.push_back((time + machine::HASH, step)),
+                Step::Save { extents, .. } | Step::Load { extents, .. } => {
+                    self.lanes.push(step.clone(), bytes(extents));
+                }
+                _ => self.finish(&step),
+            }
+        }
+    }
+
+    fn finish(&mut self, step: &Step) {
+        let hash = |page: PageId, extents| -> Hash {
+            [self.versions.get(page.0 as usize).copied().unwrap_or(0), bytes(extents)]
+        };
+        let hash = match step {
+            Step::Check { page, extents, .. } | Step::Save { page, extents, .. } => {
+                Some(hash(*page, extents))
+            }
+            _ => None,
+        };
+        self.pager.finish(step, Outcome::Done(hash));
+    }
+}
