@@ -1,40 +1,49 @@
-"""What `vramp replay` expects of one step in steady state: a long trace's figures less a short one's."""
+"""What `vramp replay` expects of one step in steady state: the part of a long trace that a short one lacks."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 from . import traces
-from .child import Failure
+from .child import Child, Failure
 from .launcher import Launcher
+from .machine import Machine
 from .run import parse_object
 
 
 @dataclass(frozen=True)
 class Forecast:
     seconds: float
-    fitting_seconds: float
-    """With no budget. Like `seconds`, it includes any difference between the two recordings' set-up."""
     bytes_in: float
     optimal_bytes_in: float
 
 
 class Forecaster:
-    """Starts both replays at once. They need only the CPU."""
+    """Counts the short trace's launches, then starts a replay that skips as many. It needs only the CPU."""
 
-    def __init__(self, launcher: Launcher, folder: Path, job: str, budget: int, link_gb_s: float) -> None:
-        flags = ("--vram", str(budget), "--link", str(link_gb_s), "--json")
+    def __init__(self, launcher: Launcher, folder: Path, job: str, budget: int, machine: Machine) -> None:
+        def replay(length: str, *flags: str) -> Child:
+            return launcher.vramp("replay", str(traces.path(folder, job, length)), *flags, "--json")
+
         self._timeout = launcher.timeout
-        self._replays = [
-            launcher.vramp("replay", str(traces.path(folder, job, length)), *flags)
-            for length in ("long", "short")
-        ]
+        self._replay: Child | Failure
+        link = ("--link", str(machine.link_gb_s), "--link-both", str(machine.link_both_gb_s))
+        try:
+            (launches,) = self._figures(replay("short"), "launches")
+            self._replay = replay("long", "--skip", str(launches), "--vram", str(budget), *link)
+        except Failure as failure:
+            self._replay = failure
 
     def wait(self) -> Forecast:
+        if isinstance(self._replay, Failure):
+            raise self._replay
+        totals = self._figures(self._replay, *(field.name for field in fields(Forecast)))
+        return Forecast(*(total / traces.EXTRA_STEPS for total in totals))
+
+    def _figures(self, replay: Child, *names: str) -> list[float]:
         try:
-            long, short = (parse_object(run.output(self._timeout), "vramp replay") for run in self._replays)
-            return Forecast(*(traces.per_step(long, short, field.name) for field in fields(Forecast)))
+            figures = parse_object(replay.output(self._timeout), "vramp replay")
+            return [figures[name] for name in names]
         except KeyError as error:
             raise Failure(f"vramp replay gave no {error}") from None
         finally:
-            for run in self._replays:
-                run.stop()
+            replay.stop()

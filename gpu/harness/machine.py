@@ -13,6 +13,8 @@ class Machine:
     free_bytes: int
     link_gb_s: float
     """The slower of the two directions."""
+    link_both_gb_s: float
+    """Both ways at once, added up."""
 
 
 def examine(launcher: Launcher) -> Machine:
@@ -21,6 +23,7 @@ def examine(launcher: Launcher) -> Machine:
     try:
         card = findings["devices"][0]
         link = min(card["link"]["in_bytes_per_second"], card["link"]["out_bytes_per_second"])
-        return Machine(card["name"], card["free_bytes"], round(link / 1e9, 1))
+        both = card["link"]["both_bytes_per_second"]
+        return Machine(card["name"], card["free_bytes"], round(link / 1e9, 1), round(both / 1e9, 1))
     except (LookupError, TypeError):
         raise Failure("vramp doctor measured no link") from None

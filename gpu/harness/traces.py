@@ -10,6 +10,7 @@ from .launcher import Launcher
 from .report import Report
 
 STEPS = {"long": 7, "short": 1}
+EXTRA_STEPS = STEPS["long"] - STEPS["short"]
 ARCHIVE = "traces.tar.gz"
 
 
@@ -23,7 +24,7 @@ def has_both(folder: Path, job: str) -> bool:
 
 def per_step(long: Mapping[str, float], short: Mapping[str, float], name: str) -> float:
     """A figure for one step, from the totals of a long and a short run."""
-    return (long[name] - short[name]) / (STEPS["long"] - STEPS["short"])
+    return (long[name] - short[name]) / EXTRA_STEPS
 
 
 def record(

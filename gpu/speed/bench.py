@@ -84,7 +84,7 @@ class Bench:
                 judge.judge(outcome, plain)
 
         self._forecasters.append(
-            (row, judge, Forecaster(self._launcher, self._traces, row.job, mib * MIB, link))
+            (row, judge, Forecaster(self._launcher, self._traces, row.job, mib * MIB, self._machine))
         )
         if row.max_fetch or "bytes" in self._groups:
             self._untimed.append(Untimed(start(", short", "short"), mib, keep_short))

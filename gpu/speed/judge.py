@@ -54,7 +54,7 @@ class Judge:
             moved = (per_step(ours.stats, self.short.stats, name) for name in ("bytes_in", "bytes_out"))
             self._judge_bytes(seconds, *moved)
         if self.forecast:
-            self._judge_forecast(self.forecast, seconds, later_seconds(plain))
+            self._judge_forecast(self.forecast, seconds)
 
     def judge_rival(self, rival: Rival, outcome: Outcome) -> None:
         if not self._ran(outcome) or self._ours is None:
@@ -86,14 +86,10 @@ class Judge:
             target += f" ({self._row.max_time} at {ASSUMED_LINK_GB_S} GB/s)"
         self._verdict(target, figure, ours <= limit * plain)
 
-    def _judge_forecast(self, forecast: Forecast, seconds: float, plain: float) -> None:
-        def figure(predicted: float) -> str:
-            return f"{predicted / seconds - 1:+.1%} ({predicted:.4f} / {seconds:.4f} s a step)"
-
-        met = abs(forecast.seconds / seconds - 1) <= MAX_PREDICTION_ERROR
-        self._verdict(f"replay within {MAX_PREDICTION_ERROR:.0%}", figure(forecast.seconds), met)
-        paging = forecast.seconds - forecast.fitting_seconds
-        self._verdict("plain + replay's paging time", figure(plain + paging), None)
+    def _judge_forecast(self, forecast: Forecast, seconds: float) -> None:
+        error = forecast.seconds / seconds - 1
+        figure = f"{error:+.1%} ({forecast.seconds:.4f} / {seconds:.4f} s a step)"
+        self._verdict(f"replay within {MAX_PREDICTION_ERROR:.0%}", figure, abs(error) <= MAX_PREDICTION_ERROR)
 
     def _judge_bytes(self, seconds: float, fetched: float, written: float) -> None:
         if self.forecast:

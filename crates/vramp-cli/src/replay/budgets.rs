@@ -20,16 +20,20 @@ pub struct Speed {
 }
 
 impl Speed {
-    pub fn of(replay: &Replay, optimal_bytes_in: u64) -> Speed {
-        Speed {
-            seconds: replay.seconds,
-            stall_seconds: replay.stall_seconds,
-            link_seconds: replay.link_seconds,
-            bytes_in: replay.counters.bytes_in,
-            optimal_bytes_in,
-            bytes_out: replay.counters.bytes_out,
-            peak_host_bytes: replay.counters.host.peak,
-        }
+    /// What `whole`, the replay of `trace` on `setup`, cost after the start that is `skipped`.
+    pub fn after(skipped: &Trace, trace: &Trace, whole: &Replay, setup: Setup) -> Result<Speed> {
+        let start = replay(skipped, setup)?;
+        let optimum = |trace| setup.vram.map_or(0, |budget| optimal_bytes_in(trace, budget));
+        // The start runs until its work ends, and may page meanwhile where the whole has no need to.
+        Ok(Speed {
+            seconds: (whole.seconds - start.seconds).max(0.0),
+            stall_seconds: (whole.stall_seconds - start.stall_seconds).max(0.0),
+            link_seconds: (whole.link_seconds - start.link_seconds).max(0.0),
+            bytes_in: whole.counters.bytes_in.saturating_sub(start.counters.bytes_in),
+            optimal_bytes_in: optimum(trace).saturating_sub(optimum(skipped)),
+            bytes_out: whole.counters.bytes_out.saturating_sub(start.counters.bytes_out),
+            peak_host_bytes: whole.counters.host.peak,
+        })
     }
 }
 
@@ -44,23 +48,31 @@ pub struct Budget {
     pub speed: Speed,
 }
 
-/// Replays `trace` in each budget, given its replay with no budget.
-pub fn predict(trace: &Trace, budgets: &[Size], setup: Setup, fitting: &Replay) -> Result<Vec<Budget>> {
-    let predict = |size: &Size| {
-        let budget_bytes = size.of(fitting.counters.live.peak);
-        if budget_bytes < MIN_BUDGET {
-            let (budget, least) = (Bytes(budget_bytes), Bytes(MIN_BUDGET));
-            bail!("{size} of the job's peak is {budget}, below the minimum budget of {least}; raise --vram");
-        }
-        let paged = replay(trace, Setup { vram: Some(budget_bytes), ..setup })?;
-        Ok(Budget {
-            budget_bytes,
-            peak_held_bytes: paged.counters.held.peak,
-            slowdown: if fitting.seconds > 0.0 { paged.seconds / fitting.seconds } else { 1.0 },
-            speed: Speed::of(&paged, optimal_bytes_in(trace, budget_bytes)),
-        })
-    };
-    budgets.iter().map(predict).collect()
+impl Budget {
+    /// Replays `trace` in `budget_bytes`, and gives its speed after the start that is `skipped`.
+    pub fn predict(
+        skipped: &Trace,
+        trace: &Trace,
+        budget_bytes: u64,
+        setup: Setup,
+        fitting: &Speed,
+    ) -> Result<Budget> {
+        let setup = Setup { vram: Some(budget_bytes), ..setup };
+        let paged = replay(trace, setup)?;
+        let speed = Speed::after(skipped, trace, &paged, setup)?;
+        let slowdown = if fitting.seconds > 0.0 { speed.seconds / fitting.seconds } else { 1.0 };
+        Ok(Budget { budget_bytes, peak_held_bytes: paged.counters.held.peak, slowdown, speed })
+    }
+}
+
+/// The bytes in a budget, for a job with `peak` bytes live.
+pub fn bytes(size: &Size, peak: u64) -> Result<u64> {
+    let bytes = size.of(peak);
+    if bytes < MIN_BUDGET {
+        let (budget, least) = (Bytes(bytes), Bytes(MIN_BUDGET));
+        bail!("{size} of the job's peak is {budget}, below the minimum budget of {least}; raise --vram");
+    }
+    Ok(bytes)
 }
 
 /// Reads a link speed in GB/s, and returns bytes a second.

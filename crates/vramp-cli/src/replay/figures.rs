@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use vramp_plan::replay::{Setup, replay};
 use vramp_plan::size::Size;
-use vramp_plan::trace::{Event, PassedOver, Recording, Trace};
+use vramp_plan::trace::{PassedOver, Recording, Trace};
 
 use super::budgets::{self, Budget, Speed};
 
@@ -16,6 +16,10 @@ pub struct Figures {
     pub events: usize,
     /// Zero-sized ones included.
     pub allocations: u64,
+    /// Skipped ones included.
+    pub launches: u64,
+    /// The first launches, which times and bytes moved leave out.
+    pub skipped_launches: u64,
     pub peak_live_bytes: u64,
     pub peak_held_bytes: u64,
     /// Absent if no byte was ever live.
@@ -44,14 +48,32 @@ impl Figures {
         device: u32,
         trace: &Trace,
         budgets: &[Size],
+        skip: u64,
         setup: Setup,
     ) -> Result<Figures> {
-        let has_launches = trace.events.iter().any(|event| matches!(event, Event::Launch { .. }));
-        if !has_launches && !budgets.is_empty() {
-            bail!("--vram needs launches, and this trace has none; record one with vramp run --record");
+        let launches = trace.launches();
+        let has_launches = launches > 0;
+        if !has_launches && (!budgets.is_empty() || skip > 0) {
+            let flag = if budgets.is_empty() { "--skip" } else { "--vram" };
+            bail!("{flag} needs launches, and this trace has none; record one with vramp run --record");
         }
+        let Some(skipped) = trace.start(skip) else {
+            bail!(
+                "--skip {skip} is past the end of the trace; give at most {launches}, its number of launches"
+            );
+        };
         let replay = replay(trace, setup)?;
-        let budgets = budgets::predict(trace, budgets, setup, &replay)?;
+        let fitting = Speed::after(&skipped, trace, &replay, setup)?;
+        let predict = |size| {
+            Budget::predict(
+                &skipped,
+                trace,
+                budgets::bytes(size, replay.counters.live.peak)?,
+                setup,
+                &fitting,
+            )
+        };
+        let budgets = budgets.iter().map(predict).collect::<Result<Vec<_>>>()?;
         let first = budgets.first();
         let (live, held) = (
             replay.counters.live.peak,
@@ -62,13 +84,15 @@ impl Figures {
             device,
             events: trace.events.len(),
             allocations: trace.allocations(),
+            launches,
+            skipped_launches: skip,
             peak_live_bytes: live,
             peak_held_bytes: held,
             held_over_live: (live > 0).then(|| held as f64 / live as f64),
             page_bytes: replay.page_bytes,
             complete: recording.passed_over == PassedOver::default(),
-            first: has_launches.then(|| first.map_or_else(|| Speed::of(&replay, 0), |first| first.speed)),
-            fitting_seconds: has_launches.then_some(replay.seconds),
+            first: has_launches.then(|| first.map_or(fitting, |first| first.speed)),
+            fitting_seconds: has_launches.then_some(fitting.seconds),
             budgets,
             levels: replay.levels,
         })

@@ -45,6 +45,9 @@ pub struct Args {
     /// Predict the job's speed in these budgets; 50% is half of its peak. Needs a trace of vramp's
     #[arg(long, value_name = "SIZE", num_args = 1, action = clap::ArgAction::Append, value_parser = sizes::budgets, allow_hyphen_values = true)]
     vram: Vec<Vec<Size>>,
+    /// Leave the first N launches, such as start-up and warm-up, out of times and bytes moved
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    skip: u64,
     /// The link's speed each way, in GB/s, as `vramp doctor` measures it
     #[arg(long, value_name = "GB/S", default_value = "55", value_parser = budgets::speed)]
     link: f64,
@@ -82,7 +85,7 @@ fn setup(args: &Args) -> Setup {
 fn count(args: &Args) -> Result<(Figures, Vec<String>)> {
     let recording = input::read(&args.file)?;
     let (device, trace) = input::choose(&recording, args.device)?;
-    let figures = Figures::count(&recording, device, trace, &args.vram.concat(), setup(args))?;
+    let figures = Figures::count(&recording, device, trace, &args.vram.concat(), args.skip, setup(args))?;
     let mut notices = Vec::new();
     if args.device.is_none() && recording.devices.len() > 1 {
         notices.push(format!(

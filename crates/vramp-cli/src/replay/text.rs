@@ -10,8 +10,12 @@ use crate::output::row;
 
 /// The report for people.
 pub fn report(name: &str, figures: &Figures) -> String {
-    let time =
-        figures.fitting_seconds.map(|seconds| row("Time", format_args!("{seconds:.3} s when it fits")));
+    let Figures { launches, skipped_launches: skipped, .. } = *figures;
+    let time = figures.fitting_seconds.map(|seconds| {
+        let note = if skipped > 0 { format!(", the first {skipped} skipped") } else { String::new() };
+        row("Launches", format_args!("{launches}{note}"))
+            + &row("Time", format_args!("{seconds:.3} s when it fits"))
+    });
     let head = [
         row("Trace", format_args!("{name} ({}, device {})", figures.format, figures.device)),
         row("Allocations", figures.allocations),
@@ -19,7 +23,8 @@ pub fn report(name: &str, figures: &Figures) -> String {
         time.unwrap_or_default(),
     ];
     if !figures.budgets.is_empty() {
-        return head.concat() + &table(&figures.budgets);
+        let scope = if skipped > 0 { "" } else { ", and include start-up; --skip leaves it out" };
+        return format!("{}\n{}\nTimes come from a model{scope}.\n", head.concat(), table(&figures.budgets));
     }
     let ratio = figures.held_over_live.map(|ratio| format!(", {ratio:.3} times the live bytes"));
     [
@@ -51,10 +56,7 @@ fn table(budgets: &[Budget]) -> String {
     });
     let lines =
         [head].into_iter().chain(rows).map(|cells| cells.map(|cell| format!("{cell:>12}")).concat() + "\n");
-    format!(
-        "\n{}\nTimes come from a model, and include start-up and the first steps.\n",
-        lines.collect::<String>()
-    )
+    lines.collect()
 }
 
 /// One line for each way in which the traces fall short of what the program did.

@@ -45,7 +45,7 @@ pub struct Replay {
     pub page_bytes: u64,
     /// The live and the held bytes after each allocation and free.
     pub levels: Vec<(u64, u64)>,
-    /// The time from the first event to the end of all work.
+    /// The time from the first event to the end of the last launch.
     pub seconds: f64,
     /// The part of it that the program spent waiting for pages.
     pub stall_seconds: f64,
@@ -74,7 +74,12 @@ pub fn replay(trace: &Trace, setup: Setup) -> Result<Replay, TooLarge> {
     let geometry = Geometry::new(setup.vram.unwrap_or(LARGEST_TRACE), host, GRANULARITY);
     let mut model = Simulation::new(Pager::new(geometry, setup.policy), setup.link);
     let (mut buffers, mut levels) = (Vec::new(), Vec::new());
+    let last_launch = trace.events.iter().rposition(|event| matches!(event, Event::Launch { .. }));
     for (index, event) in trace.events.iter().enumerate() {
+        // A program can take seconds to exit, which is no part of its work.
+        if matches!(event, Event::Think { .. }) && Some(index) > last_launch {
+            continue;
+        }
         let too_large = TooLarge { event: index, live: Bytes(model.pager.counters().live.now) };
         play(&mut model, &mut buffers, event).ok_or(too_large)?;
         if let Event::Allocate { .. } | Event::Free { .. } = event {

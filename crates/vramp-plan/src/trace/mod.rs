@@ -99,6 +99,19 @@ impl Trace {
         self.events.iter().filter(|event| matches!(event, Event::Allocate { .. })).count() as u64
     }
 
+    /// How many launches there are, whether or not they name a buffer.
+    pub fn launches(&self) -> u64 {
+        self.events.iter().filter(|event| matches!(event, Event::Launch { .. })).count() as u64
+    }
+
+    /// The trace up to and including its first `launches` launches, or `None` if it has fewer.
+    pub fn start(&self, launches: u64) -> Option<Trace> {
+        let Some(last) = launches.checked_sub(1) else { return Some(Trace::default()) };
+        let mut ends = (1..).zip(&self.events).filter(|(_, event)| matches!(event, Event::Launch { .. }));
+        let (end, _) = ends.nth(usize::try_from(last).ok()?)?;
+        Some(Trace { events: self.events[..end].to_vec(), operations: self.operations.clone() })
+    }
+
     /// The largest sum of the sizes of the buffers that are live at once.
     ///
     /// ```
