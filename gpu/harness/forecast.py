@@ -1,4 +1,4 @@
-"""What `vramp replay` expects of one step in steady state: the part of a long trace that a short one lacks."""
+"""What `vramp replay` expects of one step in steady state: the part of a long trace that a short lacks."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
