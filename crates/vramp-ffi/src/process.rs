@@ -11,7 +11,7 @@ use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{self, CudaDevice};
 use vramp_device::{Addr, Device};
 
-use crate::hooks::pools;
+use crate::hooks::{capture, pools};
 use crate::{hook, report};
 
 /// The runtime, and the device that it serves.
@@ -66,6 +66,7 @@ pub fn runtime_for(device: i32) -> Result<Option<&'static Active>, Status> {
             let started = start(device, settings, *host_limit).map_err(report::failure)?;
             pools::note_current_pool(device);
             ACTIVE.get_or_init(|| started);
+            capture::wake_if_any_open();
             // SAFETY: both are functions of this library, which is never unloaded.
             unsafe {
                 libc::atexit(at_exit);

@@ -78,6 +78,7 @@ impl Clocks {
     pub fn pass(&mut self, mark: Mark) {
         let clock = &mut self.0[mark.stream.0 as usize];
         clock.passed = clock.passed.max(mark.ticket);
+        clock.submitted = clock.submitted.max(mark.ticket);
     }
 
     /// The unfinished work that an event recorded on `stream` now would stand for.

@@ -13,6 +13,6 @@ pub use destination::Destination;
 pub use error::{Error, Result};
 pub use host_limit::{HostMemory, host_limit};
 pub use operation::{Blocks, Operation};
-pub use runtime::{Account, Awaited, Buffer, Config, Layout, Queue, Runtime, Use};
+pub use runtime::{Account, Awaited, Buffer, Config, DormantLaunch, Layout, Queue, Runtime, Use};
 pub use settings::{MIN_BUDGET, Settings, SettingsError};
 pub use stats::Stats;

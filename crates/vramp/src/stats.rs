@@ -12,7 +12,8 @@ pub struct Stats {
     pub host_limit_bytes: u64,
     /// The number of allocations.
     pub allocations: u64,
-    /// The number of launches, copies and memsets that named a buffer.
+    /// The number of launches, copies and memsets that named a buffer, and of launches that went by
+    /// unread while the runtime was dormant, whatever they named.
     pub launches: u64,
     /// The number of those that ran with some pages mapped from host memory.
     pub launches_from_host: u64,

@@ -350,7 +350,10 @@ impl Device for CudaDevice {
     unsafe fn record(&self, event: Event, stream: Stream) -> Result<()> {
         // SAFETY: the event, the stream and its context are valid.
         unsafe {
-            Scope::enter(stream.context).and_then(|_scope| call!(cuEventRecord(event.0, stream.handle)))
+            // Every capture mode allows this call, so only another context needs a scope.
+            let is_elsewhere = stream.context != 0 && call!(cuCtxGetCurrent(out))? != stream.context;
+            let _scope = is_elsewhere.then(|| Scope::enter(stream.context)).transpose()?;
+            call!(cuEventRecord(event.0, stream.handle))
         }
     }
 

@@ -113,6 +113,7 @@ hooks! { |call, real|
         // capture, and the runtime does not need it.
         let is_plain = active.runtime.find(address).is_some_and(|buffer| buffer.account == pools::NO_POOL);
         if is_plain && !capture::is_any_open() {
+            active.runtime.fence_dormant_launches();
             drain(0);
         }
         active.runtime.free(address, None).map_or_else(report::failure, |()| sys::SUCCESS)

@@ -1,11 +1,12 @@
 //! Knowing which streams are being captured. Their calls pass through untouched, since nothing runs
 //! until the graph is launched.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use crate::hook::{Call, hooks};
+use crate::process;
 
 vramp_device::driver_functions! {
     fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
@@ -30,8 +31,19 @@ pub unsafe fn is_capturing(stream: Handle) -> bool {
     is_any_open() && (unsafe { cuStreamIsCapturing(stream, &mut status) } != sys::SUCCESS || status != 0)
 }
 
+/// Wakes the runtime if a capture may be open, since a dormant one fences its queue at any time.
+/// The start of either calls this.
+pub fn wake_if_any_open() {
+    // If both start at once, at least one sees the other.
+    fence(Ordering::SeqCst);
+    if let Some(active) = process::active().filter(|_| is_any_open()) {
+        active.runtime.wake();
+    }
+}
+
 fn begin(call: &Call<impl Fn() -> Status>) -> Status {
     OPEN.fetch_add(1, Ordering::AcqRel);
+    wake_if_any_open();
     let status = call.forward();
     if status != sys::SUCCESS {
         OPEN.fetch_sub(1, Ordering::AcqRel);

@@ -47,6 +47,13 @@ unsafe fn launch(
     let Some(active) = process::active().filter(|_| unsafe { !is_capturing(call.resolve(stream)) }) else {
         return call.forward();
     };
+    if active.runtime.is_dormant() {
+        // SAFETY: the stream is valid, and the hooks tell the runtime of captures and of its end.
+        let launch = unsafe { call.queue(stream).and_then(|queue| active.runtime.dormant_launch(queue)) };
+        if let Some(launch) = launch {
+            return launch.run(&call.forward).unwrap_or_else(report::failure);
+        }
+    }
     let mut uses = Uses::new();
     // SAFETY: as the caller promises.
     unsafe {

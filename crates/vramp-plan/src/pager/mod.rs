@@ -8,6 +8,7 @@ mod outlook;
 mod page;
 mod request;
 mod steps;
+mod unnamed;
 mod upkeep;
 
 use std::collections::VecDeque;

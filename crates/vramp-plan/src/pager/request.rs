@@ -156,7 +156,7 @@ impl Pager {
         id
     }
 
-    fn take_holds(&mut self, claim: &Claim) {
+    pub(super) fn take_holds(&mut self, claim: &Claim) {
         self.open_claims += u32::from(!claim.is_empty());
         for id in claim.pages() {
             let page = &mut self.pages[id];

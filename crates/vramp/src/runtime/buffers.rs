@@ -89,17 +89,30 @@ impl Runtime {
         }
         let _visit = self.shared.visit();
         let (state, device) = (&mut self.shared.lock(), &*self.shared.device);
-        let stream = queue.map(|queue| state.stream_id(queue, device)).transpose()?;
+        let stream = queue.map(|queue| self.shared.enter(state, queue)).transpose()?;
         let ask = Ask { bytes, align, stream, tag: account };
         let allocation = match state.pager.allocate(ask, Effort::Quick) {
             Ok(allocation) => allocation,
             Err(_) => {
+                // A queue's own frees are open to it before their marks have passed.
+                if stream.is_none() {
+                    self.shared.keep_promise(state);
+                }
                 state.poll_streams(device)?;
                 state.pager.allocate(ask, Effort::Full).map_err(|_| state.out_of_memory(bytes))?
             }
         };
-        if let Some(Err(error)) = allocation.request.map(|request| self.shared.fulfil(state, request)) {
-            state.pager.free(allocation.start, stream, &Marks::default()).expect("it was just allocated");
+        let serial = state.pager.counters().allocations - 1;
+        self.shared.wake_unless_roomy(state);
+        let backed = allocation.request.map(|request| {
+            self.shared.keep_promise(state);
+            self.shared.fulfil(state, request)
+        });
+        if let Some(Err(error)) = backed {
+            // A second free of an earlier buffer at this address may have taken it meanwhile.
+            if state.pager.find(allocation.start).is_some_and(|buffer| buffer.id.serial == serial) {
+                _ = state.pager.free(allocation.start, stream, &Marks::default());
+            }
             return Err(if let Error::OutOfMemory { .. } = error {
                 state.out_of_memory(bytes)
             } else {
@@ -117,16 +130,21 @@ impl Runtime {
     /// The queue must be valid, and not capturing. No later work may use the buffer.
     pub unsafe fn free(&self, address: Addr, queue: Option<Queue>) -> Result<()> {
         let _visit = self.shared.visit();
-        let (state, device) = (&mut *self.shared.lock(), &*self.shared.device);
-        let stream = queue.map(|queue| state.stream_id(queue, device)).transpose()?;
+        let (state, device) = (&mut self.shared.lock(), &*self.shared.device);
+        let stream = queue.map(|queue| self.shared.enter(state, queue)).transpose()?;
+        self.shared.promise(state);
         let also_after = match stream {
             Some(stream) => state.queues.implicit_order(stream, &state.pager.clocks),
             None => state.poll_streams(device).map(|()| state.pager.clocks.unfinished())?,
         };
         let freed = state.pager.free(self.shared.memory.offset(address), stream, &also_after);
         let freed = freed.map_err(|NotABuffer| Error::NotABuffer { address })?;
-        state.account(freed.tag).used.now -= freed.bytes;
+        let used = &mut state.account(freed.tag).used;
+        used.now = used.now.saturating_sub(freed.bytes);
         self.shared.note_free(&state.pager, &freed, stream);
+        if stream.is_none() {
+            self.shared.keep_promise(state);
+        }
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 
 mod buffers;
 mod config;
+mod dormant;
 mod memory;
 mod mover;
 mod observed;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 pub use buffers::{Account, Buffer, Layout};
 pub use config::Config;
+pub use dormant::DormantLaunch;
 pub use observed::Awaited;
 use parking_lot::{Condvar, Mutex};
 pub use queues::Queue;
@@ -38,6 +40,7 @@ const FEWEST_FRAMES: u64 = 8;
 struct State {
     pager: Pager,
     queues: queues::Queues,
+    unread: dormant::Unread,
     accounts: Vec<Account>,
     /// A step's error. No step starts until a request has taken it, or upkeep tries again.
     failure: Option<vramp_device::Error>,
@@ -65,6 +68,7 @@ struct Shared {
     device: Arc<dyn Device>,
     config: Config,
     state: Mutex<State>,
+    dormancy: dormant::Dormancy,
     wake_mover: Condvar,
     observer: Option<Arc<Observer>>,
     // Dropped before `memory`, whose frames they use.
@@ -90,6 +94,7 @@ impl Runtime {
         let state = State {
             pager: Pager::new(geometry, config.policy),
             queues: Default::default(),
+            unread: Default::default(),
             accounts: Vec::new(),
             failure: None,
             stalled: Duration::ZERO,
@@ -102,6 +107,7 @@ impl Runtime {
         (transfers.observer, memory.observer) = (observer.clone(), observer.clone());
         let shared = Arc::new(Shared {
             state: Mutex::new(state),
+            dormancy: dormant::Dormancy::new(observer.is_none()),
             wake_mover: Condvar::new(),
             transfers: Mutex::new(Ok(transfers)),
             observer,
@@ -140,6 +146,7 @@ impl Runtime {
     pub fn trim(&self, keep: u64) {
         let _visit = self.shared.visit();
         let state = &mut self.shared.lock();
+        self.shared.redeem_promise(state);
         state.pager.trim(keep);
         self.shared.catch_up(state);
     }
@@ -152,7 +159,7 @@ impl Runtime {
             budget_bytes: self.shared.config.vram,
             host_limit_bytes: self.shared.config.host,
             allocations: counters.allocations,
-            launches: counters.launches,
+            launches: counters.launches + self.shared.dormancy.launches(),
             launches_from_host: counters.launches_from_host,
             live_bytes: counters.live.now,
             peak_live_bytes: counters.live.peak,
@@ -174,6 +181,7 @@ impl Runtime {
     /// # Safety
     /// All of the program's work must have finished.
     pub unsafe fn outlive_reset(&self, doomed: u32, reset: impl FnOnce()) {
+        self.wake();
         let (shared, _visit) = (&*self.shared, self.shared.visit());
         let state = &mut shared.lock();
         let State { queues, pager, .. } = &mut **state;

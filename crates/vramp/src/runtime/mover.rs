@@ -16,7 +16,7 @@ const ATTENTION_SPAN: Duration = Duration::from_millis(20);
 const POLL_INTERVAL: Duration = Duration::from_micros(12);
 const LOCK_SPINS: u32 = 1000;
 
-type Guard<'a> = MutexGuard<'a, State>;
+pub(super) type Guard<'a> = MutexGuard<'a, State>;
 
 /// Pauses between polls: briefly just after something happened, then for longer and longer.
 fn pause(state: &mut Guard<'_>, quiet_for: Duration) {
@@ -88,6 +88,7 @@ impl Shared {
 
     /// Carries out the next step outside the lock, and returns whether there was one.
     fn step(&self, state: &mut Guard<'_>) -> bool {
+        self.wake_unless_roomy(state);
         let Some(step) = state.failure.is_none().then(|| state.pager.next_step()).flatten() else {
             return false;
         };
@@ -194,6 +195,7 @@ impl Shared {
                 next_settling = Instant::now() + self.config.linger;
                 // A job that fits may never make the request that would take it.
                 state.failure = None;
+                self.keep_promise(state);
                 state.pager.settle();
             }
             if self.poll(state) | self.step(state) {

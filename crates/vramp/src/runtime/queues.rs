@@ -1,6 +1,8 @@
 //! The program's streams: their numbers, their timelines, and the order between them.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -26,6 +28,8 @@ impl From<Stream> for Queue {
 
 struct Entry {
     timeline: Arc<Mutex<Timeline>>,
+    /// The timeline's last ticket, which can be read while another thread is busy with it.
+    issued: Arc<AtomicU64>,
     info: StreamInfo,
     retired: bool,
 }
@@ -63,8 +67,9 @@ impl Queues {
         let ids = || (0..self.entries.len() as u32).map(StreamId);
         let done = ids().find(|&id| self.entries[id.0 as usize].retired && clocks.has_passed(clocks.now(id)));
         let id = done.unwrap_or_else(|| clocks.add_stream());
-        let timeline = Timeline::new(Stream { context: info.context, ..queue.stream }, clocks.now(id).ticket);
-        let entry = Entry { timeline: Arc::new(Mutex::new(timeline)), info, retired: false };
+        let issued = Arc::new(AtomicU64::new(clocks.now(id).ticket));
+        let timeline = Timeline::new(Stream { context: info.context, ..queue.stream }, issued.clone());
+        let entry = Entry { timeline: Arc::new(Mutex::new(timeline)), issued, info, retired: false };
         match self.entries.get_mut(id.0 as usize) {
             Some(old) => _ = std::mem::replace(old, entry).timeline.lock().close(device),
             None => self.entries.push(entry),
@@ -76,6 +81,17 @@ impl Queues {
 
     pub fn timeline(&self, id: StreamId) -> Arc<Mutex<Timeline>> {
         self.entries[id.0 as usize].timeline.clone()
+    }
+
+    /// The last ticket that a queue has given out.
+    #[inline]
+    pub fn issued(&self, id: StreamId) -> u64 {
+        self.entries[id.0 as usize].issued.load(SeqCst)
+    }
+
+    /// Makes the tickets of later fences follow `mark`.
+    pub fn issue_through(&self, mark: Mark) {
+        self.entries[mark.stream.0 as usize].issued.fetch_max(mark.ticket, SeqCst);
     }
 
     pub fn info(&self, id: StreamId) -> StreamInfo {

@@ -1,6 +1,9 @@
 //! Learns how far a stream has come, from an event recorded after each piece of work.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use vramp_device::{Device, Event, Result, Stream};
 
@@ -12,16 +15,17 @@ const MOST_EVENTS: usize = 2048;
 /// One stream's events. Its stream must stay valid for as long as `fence` is called.
 pub(super) struct Timeline {
     stream: Stream,
-    submitted: u64,
+    /// The last ticket given out. It is raised before that ticket's event is recorded.
+    issued: Arc<AtomicU64>,
     passed: u64,
     pending: VecDeque<(u64, Event)>,
     spare: Vec<Event>,
 }
 
 impl Timeline {
-    /// Counts on from `ticket`.
-    pub fn new(stream: Stream, ticket: u64) -> Self {
-        Timeline { stream, submitted: ticket, passed: ticket, pending: VecDeque::new(), spare: Vec::new() }
+    /// Counts on from `issued`.
+    pub fn new(stream: Stream, issued: Arc<AtomicU64>) -> Self {
+        Timeline { stream, passed: issued.load(SeqCst), issued, pending: VecDeque::new(), spare: Vec::new() }
     }
 
     pub fn passed(&self) -> u64 {
@@ -30,14 +34,14 @@ impl Timeline {
 
     /// Gives the work queued so far a ticket. If that fails, it passes with the next ticket.
     pub fn fence(&mut self, device: &dyn Device) -> (u64, Result<()>) {
-        self.submitted += 1;
+        let ticket = self.issued.fetch_add(1, SeqCst) + 1;
         let recorded = self.take_event(device).and_then(|event| {
             // SAFETY: the event is this timeline's own, and the stream is valid.
             unsafe { device.record(event, self.stream) }.inspect_err(|_| self.spare.push(event))?;
-            self.pending.push_back((self.submitted, event));
+            self.pending.push_back((ticket, event));
             Ok(())
         });
-        (self.submitted, recorded)
+        (ticket, recorded)
     }
 
     fn take_event(&mut self, device: &dyn Device) -> Result<Event> {
@@ -77,7 +81,7 @@ impl Timeline {
             // SAFETY: the event is this timeline's own. A failure leaks nothing but the event.
             _ = unsafe { device.destroy_event(event) };
         }
-        self.passed = self.submitted;
-        self.submitted
+        self.passed = self.issued.load(SeqCst);
+        self.passed
     }
 }

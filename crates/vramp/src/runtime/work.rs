@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use parking_lot::MutexGuard;
 use vramp_device::Addr;
-use vramp_plan::order::Mark;
+use vramp_plan::order::{Mark, Marks};
 use vramp_plan::pager::{Claim, Pager};
 
 use super::{Queue, Runtime, State};
@@ -85,7 +85,7 @@ impl Runtime {
     ) -> Result<T> {
         let (shared, device) = (&*self.shared, &*self.shared.device);
         let mut state = shared.lock();
-        let stream = state.stream_id(queue, device)?;
+        let stream = shared.enter(&mut state, queue)?;
         let timeline = state.queues.timeline(stream);
         let claim = self.hold(&mut state, operation, uses)?;
         drop(state);
@@ -141,8 +141,10 @@ impl Runtime {
         let _visit = self.shared.visit();
         let mut state = self.shared.lock();
         state.queues.events.remove(&event);
-        let stream = state.stream_id(queue, &*self.shared.device)?;
-        let history = state.pager.clocks.history(stream);
+        let stream = self.shared.enter(&mut state, queue)?;
+        // Launches after the event may share a promised ticket, so it cannot stand for one.
+        let history =
+            if state.has_promised(stream) { Marks::default() } else { state.pager.clocks.history(stream) };
         drop(state);
         if record() {
             self.shared.lock().queues.events.insert(event, history);
@@ -194,6 +196,7 @@ impl Runtime {
 
     /// Forgets the queues that `is_gone` picks, before their handles can be used again.
     pub fn forget_queues(&self, is_gone: impl Fn(Queue) -> bool) {
+        self.wake_before_losing(&is_gone);
         self.shared.lock().queues.retire(|queue, _| is_gone(queue));
     }
 
@@ -202,6 +205,7 @@ impl Runtime {
     /// # Safety
     /// All of the context's work must have finished.
     pub unsafe fn forget_context(&self, context: usize) {
+        self.wake();
         self.shared.observer.iter().for_each(|observer| observer.forget_contexts(|other| other == context));
         let state = &mut *self.shared.lock();
         state.queues.close(|other| other == context, &*self.shared.device, &mut state.pager.clocks);

@@ -116,7 +116,11 @@ impl Rig {
         };
         // SAFETY: the streams live as long as the rig, and none captures.
         Ok(unsafe {
-            self.runtime.submit(self.streams[stream].into(), Operation::named("edit"), &uses, enqueue)
+            let queue = self.streams[stream].into();
+            match self.runtime.dormant_launch(queue) {
+                Some(launch) => launch.run(enqueue),
+                None => self.runtime.submit(queue, Operation::named("edit"), &uses, enqueue),
+            }
         }??)
     }
 
