@@ -90,7 +90,9 @@ impl Pager {
     /// is none if a far better one only has to finish work that is not stalled.
     pub(super) fn best_victim(&mut self) -> Option<PageId> {
         let (now, mut least_absence, mut crowded) = (self.counters.launches, 0, None);
-        for index in (0..self.eviction.ranked.len()).rev() {
+        let mut index = self.eviction.ranked.len();
+        while index > 0 {
+            index -= 1;
             let (due, id, last_use) = self.eviction.ranked[index];
             let (page, absence) = (&self.pages[id], due.saturating_sub(now));
             if absence < least_absence {
@@ -102,6 +104,11 @@ impl Pager {
                     return Some(id);
                 }
                 (crowded, least_absence) = (crowded.or(Some(id)), least_absence.max(absence / 2));
+                // The rest of its period is as crowded, so a search takes a step for each period.
+                if !page.is_dying {
+                    let start = self.outlook.start_of_period_with(due);
+                    index = self.eviction.ranked[..index].partition_point(|&(due, ..)| due < start);
+                }
             } else if self.outlook.has_forecast()
                 && !page.uses.iter().any(|mark| self.clocks.is_stalled(mark))
             {

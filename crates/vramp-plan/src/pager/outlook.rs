@@ -61,6 +61,10 @@ impl Outlook {
         ((launch.saturating_sub(self.reviewed_at + 1) / self.width) as usize).min(self.periods.len() - 1)
     }
 
+    pub fn start_of_period_with(&self, launch: u64) -> u64 {
+        self.start_of(self.period_of(launch))
+    }
+
     fn stretch(&self) -> usize {
         self.periods.len().div_ceil(STRETCHES)
     }
