@@ -61,7 +61,9 @@ impl Predictor {
         let phrases = self.phrases.extend(operation, &self.history);
         let near = self.cursor.and_then(|cursor| self.follow(cursor, operation, &named));
 
-        let is_foreseen = near.is_some_and(|near| near.returns_found > 0 && Some(near.time) > self.cursor);
+        // Among several returns, one is found nearby by chance as often as not.
+        let is_foreseen = near
+            .is_some_and(|near| near.returns_found > near.returns_missed && Some(near.time) > self.cursor);
         let could_be_foreseen = |named: &Named| {
             named.is_return && (named.twin.is_some() || self.cursor.is_none_or(|cursor| named.born <= cursor))
         };
