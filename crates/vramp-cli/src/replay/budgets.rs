@@ -42,6 +42,7 @@ impl Speed {
 pub struct Budget {
     pub budget_bytes: u64,
     pub peak_held_bytes: u64,
+    pub page_bytes: u64,
     /// Its time over that of a run that fits.
     pub slowdown: f64,
     #[serde(flatten)]
@@ -61,7 +62,13 @@ impl Budget {
         let paged = replay(trace, setup)?;
         let speed = Speed::after(skipped, trace, &paged, setup)?;
         let slowdown = if fitting.seconds > 0.0 { speed.seconds / fitting.seconds } else { 1.0 };
-        Ok(Budget { budget_bytes, peak_held_bytes: paged.counters.held.peak, slowdown, speed })
+        Ok(Budget {
+            budget_bytes,
+            peak_held_bytes: paged.counters.held.peak,
+            page_bytes: paged.page_bytes,
+            slowdown,
+            speed,
+        })
     }
 }
 

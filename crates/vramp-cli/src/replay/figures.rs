@@ -89,7 +89,7 @@ impl Figures {
             peak_live_bytes: live,
             peak_held_bytes: held,
             held_over_live: (live > 0).then(|| held as f64 / live as f64),
-            page_bytes: replay.page_bytes,
+            page_bytes: first.map_or(replay.page_bytes, |first| first.page_bytes),
             complete: recording.passed_over == PassedOver::default(),
             first: has_launches.then(|| first.map_or(fitting, |first| first.speed)),
             fitting_seconds: has_launches.then_some(fitting.seconds),
