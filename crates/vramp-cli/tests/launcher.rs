@@ -201,6 +201,16 @@ fn flags_become_variables_and_win_over_them() {
 }
 
 #[test]
+fn the_policy_reaches_the_program_and_a_wrong_one_is_refused() {
+    let world = World::new();
+    let echo = |flags| world.shell(flags, r#"echo "$VRAMP_POLICY""#);
+    assert_eq!(succeeds(echo(&["--policy", "LRU"]).env("VRAMP_POLICY", "junk")).0, "lru\n");
+    assert_eq!(succeeds(echo(&[]).env("VRAMP_POLICY", "lru")).0, "lru\n");
+    assert_refused(&mut echo(&["--policy", "fifo"]), 2, "write predict or lru");
+    assert_refused(echo(&[]).env("VRAMP_POLICY", "fifo"), 125, "VRAMP_POLICY");
+}
+
+#[test]
 fn bad_input_gets_one_line_and_starts_nothing() {
     let world = World::new();
     let echo = |flags| world.shell(flags, "echo started");

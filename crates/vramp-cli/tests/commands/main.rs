@@ -5,5 +5,6 @@
 mod common;
 mod demo;
 mod doctor;
+mod forecast;
 mod machine;
 mod replay;

@@ -6,8 +6,8 @@ use vramp_plan::order::{Mark, Marks, StreamId};
 use vramp_plan::pager::{Allocation, Ask, Claim, Effort, Geometry, Pager, Refusal, RequestId};
 use vramp_plan::policy::Policy;
 
-pub fn new_pager(geometry: Geometry) -> Pager {
-    Pager::new(geometry, Policy::Predict)
+pub fn new_pager(geometry: Geometry, policy: Policy) -> Pager {
+    Pager::new(geometry, policy)
 }
 
 pub fn allocate(

@@ -8,14 +8,17 @@ mod buffers;
 mod calls;
 mod cases;
 mod ending;
+mod foresight;
 mod memory;
 mod program;
+mod routine;
 mod streams;
 mod world;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use vramp_plan::policy::Policy;
 use world::{Setup, World};
 
 const DEFAULT_SEEDS: u64 = 1000;
@@ -44,7 +47,11 @@ const MUST_HAPPEN: &[&str] = &[
     "a grant past stalled work",
     "a homecoming",
     "a job that always fitted",
+    "a return from standby",
 ];
+
+/// What must happen under prediction, and never under LRU.
+const FORESIGHT: &[&str] = &["a prefetch", "a write-ahead", "a write during write-ahead"];
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("VRAMP_TEST_SEEDS") else { return 0..DEFAULT_SEEDS };
@@ -55,7 +62,7 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_invariants_hold_under_random_schedules_and_failures() {
-    let (mut seen, mut failed) = (BTreeMap::<&str, u64>::new(), Vec::new());
+    let (mut seen, mut failed) = (BTreeMap::<(bool, &str), u64>::new(), Vec::new());
     for seed in seeds() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let setup = Setup::random(&mut rng);
@@ -66,7 +73,10 @@ fn the_invariants_hold_under_random_schedules_and_failures() {
             world.seen
         });
         match run {
-            Ok(met) => met.into_iter().for_each(|(what, times)| *seen.entry(what).or_default() += times),
+            Ok(met) => {
+                let predicts = setup.policy == Policy::Predict;
+                met.into_iter().for_each(|(what, times)| *seen.entry((predicts, what)).or_default() += times);
+            }
             Err(_) => {
                 eprintln!("repeat with VRAMP_TEST_SEEDS={seed}..{}: {setup:?}", seed + 1);
                 failed.push(seed);
@@ -77,8 +87,13 @@ fn the_invariants_hold_under_random_schedules_and_failures() {
     assert!(failed.is_empty(), "seeds {failed:?} failed");
     if seeds().count() as u64 >= DEFAULT_SEEDS {
         for what in MUST_HAPPEN {
-            assert!(seen.contains_key(what), "no seed met {what}: {seen:#?}");
+            let is_met = [false, true].iter().all(|&predicts| seen.contains_key(&(predicts, what)));
+            assert!(is_met, "a policy never met {what}: {seen:?}");
+        }
+        for what in FORESIGHT {
+            assert!(seen.contains_key(&(true, what)), "no seed met {what}: {seen:?}");
+            assert!(!seen.contains_key(&(false, what)), "LRU met {what}: {seen:?}");
         }
     }
-    println!("{seen:#?}");
+    println!("{seen:?}");
 }

@@ -50,6 +50,7 @@ impl World {
             self.pager.grant(request);
         }
         self.threads[thread] = match std::mem::replace(&mut self.threads[thread], Thread::Idle) {
+            Thread::Idle if self.setup.is_repeating && self.rng.u8(..30) > 0 => self.follow_routine(),
             Thread::Idle => self.start_something(),
             Thread::Allocating(_, buffer) => self.learn_address(buffer),
             Thread::Waiting(_, job) => Thread::Holding(job),
@@ -118,7 +119,7 @@ impl World {
         Access { buffer, range: self.buffers[buffer].range.clone(), writes, named: true }
     }
 
-    fn any_access(&mut self) -> Access {
+    pub fn any_access(&mut self) -> Access {
         let buffer = self.any_known_buffer().expect("the caller found one");
         let mut range = self.buffers[buffer].range.clone();
         if self.rng.u8(..3) == 0 {
@@ -192,6 +193,7 @@ impl World {
                 self.order(stream, born);
             }
         }
+        self.watch_claim(&accesses);
         let named = accesses.iter().filter(|access| access.named).map(|access| access.range.clone());
         let ranges: Vec<Range<u64>> =
             named.chain(false_hits.iter().map(|&buffer| self.buffers[buffer].range.clone())).collect();

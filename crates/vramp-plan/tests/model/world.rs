@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use vramp_plan::order::{Marks, StreamId};
 use vramp_plan::pager::{Geometry, Outcome, Pager, Step};
+use vramp_plan::policy::Policy;
 
 use crate::audit::Audit;
 use crate::buffers::Buffer;
 use crate::calls;
+use crate::foresight::Foresight;
 use crate::memory::Memory;
 use crate::program::Thread;
+use crate::routine::Routine;
 use crate::streams::{Streams, Work};
 
 /// What stays the same for a whole run.
@@ -29,6 +32,9 @@ pub struct Setup {
     pub is_hashing: bool,
     /// Whether waits expire and requests are cancelled for no reason.
     pub is_impatient: bool,
+    pub policy: Policy,
+    /// Whether the program mostly repeats a loop of launches.
+    pub is_repeating: bool,
 }
 
 impl Setup {
@@ -46,6 +52,8 @@ impl Setup {
             failures_in_100: rng.choice([0, 0, 2, 15]).unwrap(),
             is_hashing: rng.u8(..8) > 0,
             is_impatient: rng.bool(),
+            policy: if rng.u8(..4) == 0 { Policy::Lru } else { Policy::Predict },
+            is_repeating: rng.u8(..8) < if host_frames > vram_frames { 5 } else { 1 },
         }
     }
 }
@@ -66,16 +74,19 @@ pub struct World {
     pub dying: Vec<(usize, Marks)>,
     /// The last value that a kernel wrote.
     pub written: u32,
+    pub routine: Routine,
     pub audit: Audit,
+    pub foresight: Foresight,
     pub seen: BTreeMap<&'static str, u64>,
 }
 
 impl World {
-    pub fn new(setup: Setup, rng: Rng) -> Self {
-        let mut pager = calls::new_pager(setup.geometry);
+    pub fn new(setup: Setup, mut rng: Rng) -> Self {
+        let mut pager = calls::new_pager(setup.geometry, setup.policy);
         (0..setup.streams).for_each(|_| _ = pager.clocks.add_stream());
         World {
             setup,
+            routine: Routine::random(&setup, &mut rng),
             rng,
             pager,
             memory: Memory::new(setup.geometry),
@@ -87,6 +98,7 @@ impl World {
             dying: Vec::new(),
             written: 0,
             audit: Audit::default(),
+            foresight: Foresight::default(),
             seen: BTreeMap::new(),
         }
     }
@@ -144,6 +156,7 @@ impl World {
         self.audit_host_pressure();
         let Some(step) = self.pager.next_step() else { return false };
         self.audit_beginning(&step);
+        self.watch_step(&step);
         self.memory.begin(&step);
         self.steps.push((step, None));
         true

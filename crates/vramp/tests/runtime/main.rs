@@ -4,6 +4,7 @@ mod dormant;
 mod failures;
 mod heap;
 mod paging;
+mod repeating;
 mod rig;
 mod spy;
 mod upkeep;
