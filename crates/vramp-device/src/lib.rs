@@ -129,6 +129,8 @@ pub trait Device: Send + Sync {
     unsafe fn destroy_event(&self, event: Event) -> Result<()>;
     /// Makes `event` stand for all the work queued on `stream` so far.
     unsafe fn record(&self, event: Event, stream: Stream) -> Result<()>;
+    /// Makes the later work on `stream` wait for the work that `event` now stands for.
+    unsafe fn wait(&self, stream: Stream, event: Event) -> Result<()>;
     /// Whether the work that `event` stands for has finished. It never blocks.
     unsafe fn is_complete(&self, event: Event) -> Result<bool>;
 

@@ -214,6 +214,10 @@ impl Device for CpuDevice {
         self.check()
     }
 
+    unsafe fn wait(&self, stream: Stream, event: Event) -> Result<()> {
+        self.wait_event(stream, event)
+    }
+
     unsafe fn is_complete(&self, event: Event) -> Result<bool> {
         let events = self.events.lock();
         let mark = events.get(&event.0).ok_or_else(|| unknown("is_complete", event))?;

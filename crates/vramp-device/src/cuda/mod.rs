@@ -357,6 +357,12 @@ impl Device for CudaDevice {
         }
     }
 
+    unsafe fn wait(&self, stream: Stream, event: Event) -> Result<()> {
+        let _scope = self.enter()?;
+        // SAFETY: the stream and the event are valid.
+        unsafe { call!(cuStreamWaitEvent(stream.handle, event.0, 0)) }
+    }
+
     unsafe fn is_complete(&self, event: Event) -> Result<bool> {
         let _scope = self.enter()?;
         // SAFETY: the event is valid.

@@ -91,6 +91,7 @@ crate::driver_functions! {
     pub(super) fn cuStreamDestroy_v2(stream: Handle);
     pub(super) fn cuStreamGetFlags(stream: Handle, flags: *mut u32);
     pub(super) fn cuStreamSynchronize(stream: Handle);
+    pub(super) fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32);
     pub(super) fn cuEventCreate(event: *mut Handle, flags: u32);
     pub(super) fn cuEventDestroy_v2(event: Handle);
     pub(super) fn cuEventRecord(event: Handle, stream: Handle);

@@ -6,8 +6,6 @@ use super::page::{Page, Place};
 use super::{PageId, Pager, RequestId, Tier};
 use crate::heap::{BlockId, GRAIN, Need, Spot};
 use crate::order::{Mark, Marks, StreamId};
-use crate::policy::Policy;
-use crate::predict::{Predictor, Track};
 
 /// A buffer is small if this many fit in a page.
 const SMALL_PER_PAGE: u64 = 8;
@@ -94,8 +92,7 @@ pub(super) struct Buffer {
     pub born: Option<Mark>,
     pub uses: Marks,
     pub pinned: bool,
-    /// The predictor's record of it, and the last launch for which the predictor was told of it.
-    pub track: Option<Track>,
+    /// The last launch for which the predictor was told of it.
     pub named_in: u64,
     /// How many unmaps had begun when all its pages were last seen resident.
     resident_at: Option<u64>,
@@ -202,7 +199,6 @@ impl Pager {
             born,
             uses,
             pinned,
-            track: None,
             named_in: 0,
             resident_at: None,
             tag: ask.tag,
@@ -217,10 +213,7 @@ impl Pager {
             all_resident &= self.pages[page].is_resident();
         }
         self.outlook.has_overflowed |= !self.fits();
-        let limit = self.frames.pool(Tier::Vram).limit;
-        if self.outlook.predictor.is_none() && self.live_pages > limit / 2 && self.policy == Policy::Predict {
-            self.outlook.predictor = Some(Box::new(Predictor::new(self.limit(Tier::Vram))));
-        }
+        self.learn_if_near_budget();
         self.count_in(slot);
         let request = if all_resident { None } else { self.request_backing(pages, pinned) };
         Ok(Allocation { start, request })
@@ -228,11 +221,9 @@ impl Pager {
 
     #[inline]
     fn count_in(&mut self, slot: u32) {
-        let buffer = &mut self.buffers[slot];
-        buffer.track =
-            self.outlook.predictor.as_mut().map(|predictor| predictor.allocated(buffer.start, buffer.len));
+        self.note_allocated(slot);
         self.counters.allocations += 1;
-        self.counters.live.add(buffer.len);
+        self.counters.live.add(self.buffers[slot].len);
     }
 
     fn search(&mut self, heap: usize, need: Need, bytes: u64, born: Option<Mark>) -> Option<Spot> {
@@ -296,6 +287,9 @@ impl Pager {
                 self.hand_over(frame, id);
                 self.pages[id].place = Place::Vram { frame, copy: None };
             }
+            if std::mem::take(&mut self.pages[id].is_readied) || !self.pages[id].is_resident() {
+                self.note_born_bare(id);
+            }
             self.pages[id].last_use = self.counters.launches;
             self.eviction.epoch += 1;
         }
@@ -331,12 +325,10 @@ impl Pager {
         self.vacate_latest();
         let buffer = &mut self.buffers[info.id.slot];
         buffer.serial = FREED;
-        if let Some((predictor, track)) = self.outlook.predictor.as_mut().zip(buffer.track.take()) {
-            predictor.freed(track);
-        }
         buffer.uses.add_all(also_after);
         point.into_iter().for_each(|mark| buffer.uses.add(mark));
         self.counters.live.now -= info.bytes;
+        self.note_freed(info.id.slot);
         let is_calm =
             !self.is_paging() && self.counters.host.now == 0 && self.requests.is_empty() && self.is_idle();
         match point {

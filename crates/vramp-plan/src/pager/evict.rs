@@ -54,7 +54,7 @@ impl Pager {
                 let is_out_of_date = self.eviction.ranked_at != self.eviction.epoch;
                 (is_out_of_date && (self.eviction.ranked.is_empty() || !self.outlook.has_forecast()))
                     .then_some(())?;
-                self.review();
+                self.rank_victims();
                 self.best_victim()
             })?;
             // A victim that was already on standby needs no step, and the request can go on.
@@ -77,11 +77,16 @@ impl Pager {
     }
 
     pub(super) fn rank_victims(&mut self) {
-        let candidates = self.pages.iter().filter(|(_, page)| is_candidate(page));
-        let bonus =
-            |page: &Page| u64::from(page.is_dying) * DYING_BONUS * (page.due - self.counters.launches);
-        let mut ranked: Vec<_> =
-            candidates.map(|(id, page)| (page.due + bonus(page), id, page.last_use)).collect();
+        let mut ranked = Vec::new();
+        for id in (0..self.pages.count()).map(PageId) {
+            if is_candidate(&self.pages[id]) {
+                self.note_away(id, false);
+                self.guess_if_unforeseen(id);
+                let Page { due, is_dying, last_use, .. } = self.pages[id];
+                let bonus = u64::from(is_dying) * DYING_BONUS * due.saturating_sub(self.counters.launches);
+                ranked.push((due + bonus, id, last_use));
+            }
+        }
         ranked.sort_unstable();
         (self.eviction.ranked, self.eviction.ranked_at) = (ranked, self.eviction.epoch);
     }

@@ -4,10 +4,12 @@
 mod buffers;
 mod evict;
 mod frames;
+mod groundwork;
 mod outlook;
 mod page;
 mod request;
 mod steps;
+mod study;
 mod unnamed;
 mod upkeep;
 
@@ -18,6 +20,7 @@ pub use frames::{FrameId, Tier};
 pub use page::{Hash, PageId};
 pub use request::{Claim, Progress, RequestId};
 pub use steps::{Extents, Outcome, Step};
+pub use study::Study;
 
 use crate::heap::Heap;
 use crate::order::{Clocks, Marks};
@@ -129,6 +132,8 @@ pub struct Pager {
     open_claims: u32,
     eviction: evict::Eviction,
     outlook: outlook::Outlook,
+    groundwork: groundwork::Groundwork,
+    learning: study::Learning,
     traffic: steps::Traffic,
     upkeep: upkeep::Upkeep,
 }
@@ -155,6 +160,8 @@ impl Pager {
             open_claims: 0,
             eviction: Default::default(),
             outlook: Default::default(),
+            groundwork: Default::default(),
+            learning: Default::default(),
             traffic: Default::default(),
             upkeep: Default::default(),
         }

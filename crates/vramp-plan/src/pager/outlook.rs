@@ -1,24 +1,19 @@
 //! Looking ahead: when each page is due, when VRAM will run short, and what to move before then.
-//!
-//! Every so often the pager *reviews* all pages against a fresh forecast. Reviews are spaced by
-//! their own cost, so the work for each launch does not grow with the number of pages or buffers.
 
 use std::collections::VecDeque;
 
-use smallvec::SmallVec;
-
 use super::page::Place;
 use super::steps::QUEUE_DEPTH;
-use super::{Claim, PageId, Pager, Step, Tier};
-use crate::predict::{Forecast, Predictor};
+use super::{PageId, Pager, Step, Tier};
+use crate::predict::Forecast;
 
 /// A round of the future is cut into at most this many periods.
 const PERIODS: u64 = 256;
-/// How many pages or items of history a review may look at for each launch since the last.
-const EFFORT_PER_LAUNCH: u64 = 256;
 /// A page leaves early for a shortage only if its absence is this many times the head start.
 const ABSENCE_PER_HEAD_START: u64 = 8;
 
+/// Pages are mapped ahead for this share of a round.
+const NEAR_FUTURES_PER_ROUND: u64 = 16;
 /// Fetches are spread evenly over this many stretches of a round.
 const STRETCHES: usize = 32;
 
@@ -33,18 +28,14 @@ struct Period {
 
 #[derive(Debug, Default)]
 pub(super) struct Outlook {
-    /// Absent under LRU, and until the job comes near its budget.
-    pub predictor: Option<Box<Predictor>>,
     /// Whether the job has been over its budget lately. One that fits is left alone.
     pub has_overflowed: bool,
-    /// The number of the last launch before the review, and the predictor's phase then.
+    /// The number of the last launch that the forecast knows of.
     reviewed_at: u64,
-    phase: (u64, bool),
-    /// The effort that the last review took, and what has been earned towards the next.
-    effort: u64,
-    credit: u64,
     /// The launches in a period. The last period stands for all that lies beyond the forecast.
     width: u64,
+    /// The launches that the forecast covers.
+    round: u64,
     periods: Vec<Period>,
     /// If the job is over its budget all through the round: the fair share of fetches of a stretch.
     fair_share: Option<i64>,
@@ -63,6 +54,17 @@ impl Outlook {
 
     pub fn start_of_period_with(&self, launch: u64) -> u64 {
         self.start_of(self.period_of(launch))
+    }
+
+    /// The launches in a round, and how many of them make the near future.
+    pub fn round_and_lead(&self) -> Option<(u64, u64)> {
+        self.has_forecast().then(|| (self.round, self.round.div_ceil(NEAR_FUTURES_PER_ROUND)))
+    }
+
+    /// The most pages that will be live in the `launches` after `now`.
+    pub fn most_live_within(&self, now: u64, launches: u64) -> i64 {
+        let periods = &self.periods[self.period_of(now + 1)..=self.period_of(now + launches)];
+        periods.iter().map(|period| period.live).max().unwrap_or(0)
     }
 
     fn stretch(&self) -> usize {
@@ -86,66 +88,26 @@ impl Outlook {
 }
 
 impl Pager {
-    /// Tells the predictor of a launch, whose claim is as it was named.
-    #[inline]
-    pub(super) fn observe(&mut self, operation: u64, claim: &Claim) {
-        let Some(predictor) = &mut self.outlook.predictor else { return };
-        let mut uses = SmallVec::<[_; 8]>::new();
-        for &(id, part) in claim.named() {
-            let buffer = &mut self.buffers[id.slot];
-            if buffer.named_in != self.counters.launches {
-                buffer.named_in = self.counters.launches;
-                uses.push((
-                    *buffer.track.get_or_insert_with(|| predictor.adopt(buffer.start, buffer.len)),
-                    part,
-                ));
-            }
-        }
-        predictor.launched(operation, &uses);
-        self.outlook.credit += EFFORT_PER_LAUNCH + 8 * claim.page_count();
-    }
-
-    /// Reviews the pages if the last review is out of date and the next has been paid for.
-    pub(super) fn review_if_due(&mut self) {
-        let outlook = &self.outlook;
-        let Some(predictor) = outlook.predictor.as_ref().filter(|_| outlook.has_overflowed) else { return };
-        let is_void = predictor.phase() != outlook.phase;
-        let is_due = outlook.credit > 0 && outlook.credit * if is_void { 8 } else { 1 } >= outlook.effort;
-        if is_due && (is_void || predictor.phase().1) {
-            self.review();
-        }
-    }
-
-    /// Gives each live page its due time, and ranks the victims.
-    pub(super) fn review(&mut self) {
-        let now = self.counters.launches;
-        let predictor = self.outlook.predictor.as_mut().filter(|_| self.outlook.has_overflowed);
-        let forecast = predictor.and_then(|predictor| predictor.forecast()).unwrap_or_default();
-        let outlook = &mut self.outlook;
-        outlook.phase = outlook.predictor.as_ref().map(|predictor| predictor.phase()).unwrap_or_default();
-        (outlook.reviewed_at, outlook.credit) = (now, 0);
-        outlook.effort = forecast.effort + u64::from(self.pages.count());
-        self.cut_periods(&forecast);
-
+    /// Gives each live page its due time from a forecast, and ranks the victims. The forecast was
+    /// begun after launch number `then`, with `live_pages`, and says nothing of pages used since.
+    pub(super) fn review(&mut self, forecast: &Forecast, then: u64, live_pages: u32) {
+        self.outlook.reviewed_at = then;
+        self.cut_periods(forecast, live_pages);
         self.pages.iter_mut().for_each(|page| (page.due, page.foreseen, page.is_away) = (u64::MAX, 0, false));
         self.outlook.wanted.clear();
-        for expected in forecast.expected {
-            for id in self.pages_of(expected.range).map(PageId) {
+        for expected in &forecast.expected {
+            for id in self.pages_of(expected.range.clone()).map(PageId) {
                 let page = &mut self.pages[id];
                 page.is_dying = !expected.is_use && page.buffers.len() == 1;
                 if expected.is_use && page.due == u64::MAX && !page.is_resident() {
                     self.outlook.wanted.push_back(id);
                 }
-                (page.due, page.foreseen) = (page.due.min(now + 1 + expected.after), page.foreseen + 1);
+                (page.due, page.foreseen) = (page.due.min(then + 1 + expected.after), page.foreseen + 1);
             }
         }
         for id in (0..self.pages.count()).map(PageId) {
-            let page = &mut self.pages[id];
-            // What the forecast does not cover is taken to stay unused for as long as it has been.
-            if (page.foreseen as usize) < page.buffers.len() {
-                page.due = page.due.min(now + 1 + (now - page.last_use));
-                page.is_dying = false;
-            }
+            self.guess_if_unforeseen(id);
+            let page = &self.pages[id];
             let has_frame = matches!(page.place, Place::Vram { .. } | Place::Standby { .. });
             if page.is_live() && !page.is_wanted() && (page.leaving || !has_frame) {
                 self.note_away(id, true);
@@ -154,11 +116,23 @@ impl Pager {
         self.rank_victims();
     }
 
-    fn cut_periods(&mut self, forecast: &Forecast) {
+    /// What the forecast does not cover is taken to stay unused for as long as it has been.
+    pub(super) fn guess_if_unforeseen(&mut self, id: PageId) {
+        let (page, now) = (&mut self.pages[id], self.counters.launches);
+        let guess = now + 1 + (now - page.last_use);
+        if page.foreseen == 0 || page.last_use > self.outlook.reviewed_at {
+            (page.due, page.is_dying) = (guess, false);
+        } else if (page.foreseen as usize) < page.buffers.len() {
+            (page.due, page.is_dying) = (page.due.min(guess), false);
+        }
+    }
+
+    fn cut_periods(&mut self, forecast: &Forecast, live_pages: u32) {
         let outlook = &mut self.outlook;
-        outlook.width = (forecast.growth.len() as u64).div_ceil(PERIODS).max(1);
+        outlook.round = forecast.growth.len() as u64;
+        outlook.width = outlook.round.div_ceil(PERIODS).max(1);
         let peaks = forecast.growth.chunks(outlook.width as usize).filter_map(|growth| growth.iter().max());
-        let live = peaks.map(|growth| i64::from(self.live_pages) + (growth >> self.page_shift));
+        let live = peaks.map(|growth| i64::from(live_pages) + (growth >> self.page_shift));
         let beyond = forecast.growth.first().map(|_| 0);
         outlook.periods = live.chain(beyond).map(|live| Period { live, away: 0 }).collect();
         let round = outlook.periods.split_last().map_or(&[][..], |(_, round)| round);

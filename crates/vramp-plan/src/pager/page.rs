@@ -66,6 +66,8 @@ pub(super) struct Page {
     pub foreseen: u32,
     /// Whether it is expected to be freed then, without another use.
     pub is_dying: bool,
+    /// Whether it was mapped while dead, ahead of its next buffer.
+    pub is_readied: bool,
     /// Whether the outlook counts it as having no frame until it is due.
     pub is_away: bool,
     /// Buffers from this serial number on were born after it was unmapped, and have no bytes in it.

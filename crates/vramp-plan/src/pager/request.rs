@@ -108,7 +108,7 @@ impl Pager {
         }
         claim.normalize();
         self.counters.launches += 1;
-        self.observe(operation.unwrap_or(u64::MAX), claim);
+        self.note_launched(operation.unwrap_or(u64::MAX), claim);
         if claim.pages().all(|id| self.pages[id].is_resident()) {
             self.take_holds(claim);
             return None;

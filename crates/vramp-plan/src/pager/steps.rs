@@ -67,7 +67,7 @@ impl Pager {
     /// Begins the most urgent step that can begin now.
     pub fn next_step(&mut self) -> Option<Step> {
         self.vacate_latest();
-        self.review_if_due();
+        self.study_unless_delegated();
         let step = self.continue_eviction().or_else(|| match self.serve() {
             Ok(step) => Some(step),
             Err(frames_wanted) => self
@@ -75,6 +75,8 @@ impl Pager {
                 .or_else(|| self.make_room(frames_wanted))
                 .or_else(|| (frames_wanted == 0).then(|| self.prefetch())?)
                 .or_else(|| self.write_ahead())
+                .or_else(|| self.map_ahead())
+                .or_else(|| self.unmap_robbed())
                 .or_else(|| self.upkeep_step()),
         })?;
         self.traffic.steps += 1;
@@ -96,7 +98,7 @@ impl Pager {
         Step::Unmap { page }
     }
 
-    fn begin_map(&mut self, page: PageId, frame: FrameId) -> Step {
+    pub(super) fn begin_map(&mut self, page: PageId, frame: FrameId) -> Step {
         self.note_away(page, false);
         self.pages[page].moving = true;
         Step::Map { page, frame }
@@ -114,6 +116,13 @@ impl Pager {
         None
     }
 
+    /// Chooses between a free frame and one on standby. A free one that a dead page is mapped to
+    /// is better left for that page.
+    fn spare_frame(&mut self, free: Option<FrameId>) -> Option<FrameId> {
+        let is_spoken_for = |&frame: &FrameId| self.frames.get(frame).last_page.is_some();
+        free.filter(|frame| !is_spoken_for(frame)).or_else(|| self.reclaim_standby()).or(free)
+    }
+
     /// The next step towards residence for a live page that is unmapped and not moving.
     pub(super) fn bring_in(&mut self, id: PageId) -> Option<Step> {
         match self.pages[id].place {
@@ -123,19 +132,21 @@ impl Pager {
             }
             Place::Nowhere => {
                 let free = self.frame_for_new(&self.pages[id], Tier::Vram);
-                let Some(frame) = free.or_else(|| self.reclaim_standby()) else {
+                let Some(frame) = self.spare_frame(free) else {
                     return self.begin_create(Tier::Vram);
                 };
                 self.hand_over(frame, id);
+                self.note_taken(frame, id);
                 self.pages[id].place = Place::Vram { frame, copy: None };
                 Some(self.begin_map(id, frame))
             }
             Place::Host(_) if self.traffic.loads >= QUEUE_DEPTH => None,
             Place::Host(copy) => {
-                let Some(frame) = self.idle_frame(Tier::Vram).or_else(|| self.reclaim_standby()) else {
+                let Some(frame) = self.spare_frame(self.idle_frame(Tier::Vram)) else {
                     return self.begin_create(Tier::Vram);
                 };
                 self.frames.take(frame);
+                self.note_taken(frame, id);
                 let page = &mut self.pages[id];
                 (page.place, page.moving) = (Place::Standby { frame, copy }, true);
                 self.traffic.loads += 1;

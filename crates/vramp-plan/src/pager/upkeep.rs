@@ -1,6 +1,7 @@
 //! Work for quiet times: giving spare frames back, and bringing pages home once the job fits again.
 
 use super::{PageId, Pager, Step, Tier};
+use crate::predict::Forecast;
 
 #[derive(Debug, Default)]
 pub(super) struct Upkeep {
@@ -23,7 +24,7 @@ impl Pager {
         let moved = self.counters.bytes_in + self.counters.bytes_out;
         if std::mem::replace(&mut self.upkeep.moved, moved) == moved && self.fits() {
             self.outlook.has_overflowed = false;
-            self.review();
+            self.review(&Forecast::default(), self.counters.launches, self.live_pages);
             let away = self.pages.iter().filter(|(_, page)| page.is_live() && !page.is_resident());
             self.upkeep.homecoming = away.map(|(id, _)| id).collect();
             if self.upkeep.homecoming.is_empty() {

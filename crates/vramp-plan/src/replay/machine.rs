@@ -7,11 +7,17 @@ use crate::pager::Step;
 /// Nanoseconds since the trace began.
 pub(super) type Time = u64;
 
-// Medians from the timeline of a paging job on an H200 with driver 580.
-pub(super) const MAP: Time = 68_000;
-pub(super) const UNMAP: Time = 46_000;
+// Means from the timeline of a paging job on an H200 with driver 580.
+pub(super) const MAP: Time = 75_000;
+pub(super) const UNMAP: Time = 55_000;
 pub(super) const CREATE_VRAM: Time = 45_000;
 pub(super) const PIN_PER_MIB: Time = 240_000;
+/// What a launch costs the program's thread beyond its recorded time while the job is paging.
+pub(super) const BOOKKEEPING: Time = 6_000;
+/// The share of a map or an unmap on another thread by which the program's thread is held up.
+pub(super) const CONTENTION_PERCENT: Time = 60;
+/// Reading one note or item of history.
+pub(super) const STUDY: Time = 35;
 /// Queuing a copy or a hash.
 pub(super) const SUBMIT: Time = 6_000;
 /// What a copy costs the link besides its bytes.
@@ -60,6 +66,12 @@ impl Lanes {
         let overhead = COPY_OVERHEAD * self.link.one_way / 1e9;
         self.queues[usize::from(matches!(step, Step::Save { .. }))]
             .push_back((step, bytes as f64 + overhead));
+    }
+
+    /// When the save that is running ends, or now if none is.
+    pub fn save_ends_at(&self) -> Time {
+        let left = self.queues[1].front().map_or(0.0, |&(_, left)| left);
+        self.now.saturating_add((left / self.bytes_per_nanosecond()) as Time)
     }
 
     /// When the next copy ends.

@@ -140,11 +140,12 @@ fn play(model: &mut Simulation, buffers: &mut Buffers, event: &Event) -> Option<
             }
             let request = model.pager.hold(&mut claim, Some(operation.into()));
             request.is_none_or(|request| model.fulfil(request)).then_some(())?;
-            model.run_until(model.streams.has_room_at(stream));
+            let bookkeeping = u64::from(model.pager.is_paging()) * machine::BOOKKEEPING;
+            model.run_until(model.streams.has_room_at(stream).max(model.now.saturating_add(bookkeeping)));
             let mark = model.streams.launch(stream, model.now, nanos, &mut model.pager.clocks);
             model.pager.release(&claim, Some(mark));
         }
-        Event::Think { nanos } => model.run_until(model.now.saturating_add(nanos)),
+        Event::Think { nanos } => model.think(nanos),
         Event::Wait { stream, on, launches_back } => {
             let [stream, on] = [stream, on].map(|number| model.streams.id(number, &mut model.pager.clocks));
             model.streams.wait(stream, on, launches_back, &mut model.pager.clocks);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::machine::{self, Lanes, Link, Time};
 use super::streams::Streams;
-use crate::pager::{Extents, FrameId, Hash, Outcome, PageId, Pager, Progress, RequestId, Step, Tier};
+use crate::pager::{Extents, FrameId, Hash, Outcome, PageId, Pager, Progress, RequestId, Step, Study, Tier};
 
 /// The threads that carry out steps.
 const PROGRAM: usize = 0;
@@ -24,6 +24,9 @@ pub(super) struct Simulation {
     calls: [Option<(Time, Step)>; 2],
     /// The driver maps and unmaps for one thread at a time.
     driver_free_at: Time,
+    /// How long the program's own calls have been held up by the mover's.
+    held_up: Time,
+    study: Option<(Time, Box<Study>)>,
     hashes: VecDeque<(Time, Step)>,
 }
 
@@ -32,7 +35,8 @@ fn bytes(extents: &Extents) -> u64 {
 }
 
 impl Simulation {
-    pub fn new(pager: Pager, link: Link) -> Self {
+    pub fn new(mut pager: Pager, link: Link) -> Self {
+        pager.delegate_studies();
         Simulation {
             pager,
             streams: Streams::default(),
@@ -42,6 +46,8 @@ impl Simulation {
             versions: Vec::new(),
             calls: [None, None],
             driver_free_at: 0,
+            held_up: 0,
+            study: None,
             hashes: VecDeque::new(),
         }
     }
@@ -54,7 +60,17 @@ impl Simulation {
         self.versions[first as usize..end as usize].iter_mut().for_each(|version| *version += 1);
     }
 
-    /// Lets time pass while the program does something else.
+    /// Lets the program run for `nanos` of its own. Its driver calls wait for the mover's.
+    pub fn think(&mut self, nanos: Time) {
+        let mut left = nanos;
+        while left > 0 {
+            let held_up = self.held_up;
+            self.run_until(self.now.saturating_add(left));
+            left = self.held_up - held_up;
+        }
+    }
+
+    /// Lets time pass while the program waits for the device.
     pub fn run_until(&mut self, time: Time) {
         while self.now < time {
             self.begin_step(MOVER);
@@ -83,12 +99,21 @@ impl Simulation {
     }
 
     fn begin_step(&mut self, thread: usize) {
-        if self.calls[thread].is_some() || (thread == MOVER && !self.pager.is_paging()) {
+        if thread == MOVER && self.calls[MOVER].is_none() && self.study.is_none() {
+            self.study =
+                self.pager.begin_study().map(|mut study| (self.now + study.run() * machine::STUDY, study));
+        }
+        if self.calls[thread].is_some()
+            || (thread == MOVER && (self.study.is_some() || !self.pager.is_paging()))
+        {
             return;
         }
         let Some(step) = self.pager.next_step() else { return };
         let mut in_driver = |cost: Time| {
-            self.driver_free_at = self.driver_free_at.max(self.now) + cost;
+            // A map needs the engine that copies out.
+            let start = if matches!(step, Step::Map { .. }) { self.lanes.save_ends_at() } else { self.now };
+            self.driver_free_at = self.driver_free_at.max(start) + cost;
+            self.held_up += cost * machine::CONTENTION_PERCENT / 100;
             self.driver_free_at
         };
         let end = match step {
@@ -106,7 +131,12 @@ impl Simulation {
 
     fn next_event(&self) -> Option<Time> {
         let calls = self.calls.iter().flatten().chain(self.hashes.front()).map(|&(end, _)| end);
-        calls.chain(self.lanes.next_end()).chain(self.streams.next_end()).min().map(|time| time.max(self.now))
+        calls
+            .chain(self.study.as_ref().map(|&(end, _)| end))
+            .chain(self.lanes.next_end())
+            .chain(self.streams.next_end())
+            .min()
+            .map(|time| time.max(self.now))
     }
 
     fn advance(&mut self, time: Time) {
@@ -116,6 +146,10 @@ impl Simulation {
         while self.hashes.front().is_some_and(|&(end, _)| end <= time) {
             self.hashes.pop_front().into_iter().for_each(|(_, step)| self.finish(&step));
         }
+        self.study
+            .take_if(|(end, _)| *end <= time)
+            .into_iter()
+            .for_each(|(_, study)| self.pager.end_study(study));
         for thread in [PROGRAM, MOVER] {
             let Some((_, step)) = self.calls[thread].take_if(|(end, _)| *end <= time) else { continue };
             match &step {

@@ -91,8 +91,10 @@ impl Runtime {
             return Err(Error::BudgetTooSmall { budget: Bytes(config.vram), least: Bytes(least) });
         }
         let geometry = Geometry::new(config.vram, config.host, device.info().granularity);
+        let mut pager = Pager::new(geometry, config.policy);
+        pager.delegate_studies();
         let state = State {
-            pager: Pager::new(geometry, config.policy),
+            pager,
             queues: Default::default(),
             unread: Default::default(),
             accounts: Vec::new(),

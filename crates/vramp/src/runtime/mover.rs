@@ -12,18 +12,20 @@ use crate::{Error, Result};
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// How long the background thread keeps looking for work after the last that it found.
 const ATTENTION_SPAN: Duration = Duration::from_millis(20);
-/// The least time between polls, which leaves the lock to the program's threads.
-const POLL_INTERVAL: Duration = Duration::from_micros(12);
+/// The least time between polls, for a thread that waits for pages and for the background thread,
+/// which must leave the lock to the program's.
+const WAITING_INTERVAL: Duration = Duration::from_micros(8);
+const BACKGROUND_INTERVAL: Duration = Duration::from_micros(40);
 const LOCK_SPINS: u32 = 1000;
 
 pub(super) type Guard<'a> = MutexGuard<'a, State>;
 
 /// Pauses between polls: briefly just after something happened, then for longer and longer.
-fn pause(state: &mut Guard<'_>, quiet_for: Duration) {
+fn pause(state: &mut Guard<'_>, quiet_for: Duration, least: Duration) {
     let start = Instant::now();
     MutexGuard::unlocked(state, || match quiet_for.as_micros() {
         ..1_000 => {
-            while start.elapsed() < POLL_INTERVAL {
+            while start.elapsed() < least {
                 std::thread::yield_now();
             }
         }
@@ -63,7 +65,7 @@ impl Shared {
 
     #[inline]
     pub(super) fn wake_mover_if_paging(&self, pager: &Pager) {
-        if pager.is_paging() {
+        if pager.is_paging() || pager.is_study_due() {
             self.wake_mover.notify_one();
         }
     }
@@ -79,7 +81,7 @@ impl Shared {
         let ended = self
             .transfers
             .try_lock()
-            .and_then(|mut lanes| Some(lanes.as_mut().ok()?.poll()))
+            .and_then(|mut lanes| Some(lanes.as_mut().ok()?.poll(&self.memory)))
             .unwrap_or_default();
         let any = !ended.is_empty();
         ended.into_iter().for_each(|(step, result)| state.finish(&step, result));
@@ -132,7 +134,7 @@ impl Shared {
                 Progress::Missing(missing) => missing,
                 // Those ahead are bounded by this same loop.
                 Progress::Queued => {
-                    pause(state, last_event.elapsed());
+                    pause(state, last_event.elapsed(), WAITING_INTERVAL);
                     continue;
                 }
             };
@@ -158,7 +160,7 @@ impl Shared {
             } else if busy {
                 last_event = Instant::now();
             } else {
-                pause(state, last_event.elapsed());
+                pause(state, last_event.elapsed(), WAITING_INTERVAL);
             }
         }
     }
@@ -179,7 +181,7 @@ impl Shared {
         state.failure = Some(vramp_device::Error::Unavailable("the device is being reset".into()));
         while !state.pager.is_idle() && start.elapsed() < LONGEST_WAIT {
             self.poll(state);
-            pause(state, start.elapsed());
+            pause(state, start.elapsed(), WAITING_INTERVAL);
         }
         state.failure = failure;
     }
@@ -198,12 +200,16 @@ impl Shared {
                 self.keep_promise(state);
                 state.pager.settle();
             }
+            if let Some(mut study) = state.pager.begin_study() {
+                MutexGuard::unlocked(state, || (self.span("study"), study.run()));
+                state.pager.end_study(study);
+            }
             if self.poll(state) | self.step(state) {
                 last_event = Instant::now();
             } else if !state.pager.is_idle()
                 || (state.pager.is_paging() && last_event.elapsed() < ATTENTION_SPAN)
             {
-                pause(state, last_event.elapsed());
+                pause(state, last_event.elapsed(), BACKGROUND_INTERVAL);
             } else if !self.wake_mover.wait_until(state, next_settling).timed_out() {
                 last_event = Instant::now();
             }

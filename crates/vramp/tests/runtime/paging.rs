@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use vramp::{Error, Result, Use};
+use vramp_plan::policy::Policy;
 
 use crate::rig::{Array, PAGE, Rig, config, eventually, stir};
 
@@ -99,7 +100,10 @@ fn a_kernel_that_waits_for_later_work_does_not_deadlock() {
 
 #[test]
 fn only_pages_that_changed_are_written_again() {
-    let rig = Rig::new(config(8, 32));
+    // Under LRU a scan evicts every page in each round.
+    let mut config = config(8, 32);
+    config.policy = Policy::Lru;
+    let rig = Rig::new(config);
     let mut arrays = rig.filled(16, PAGE - 16);
     rig.check(&mut arrays);
     let saved = rig.runtime.stats().bytes_out;

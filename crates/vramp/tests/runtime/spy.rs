@@ -136,6 +136,7 @@ impl Device for Spy {
         unsafe fn elapsed(from: Event, to: Event) -> i64;
         unsafe fn destroy_event(event: Event) -> ();
         unsafe fn record(event: Event, stream: Stream) -> ();
+        unsafe fn wait(stream: Stream, event: Event) -> ();
         unsafe fn is_complete(event: Event) -> bool;
         unsafe fn copy(to: Addr, from: Addr, len: u64, stream: Stream) -> ();
         unsafe fn upload(to: Addr, bytes: &[u8], stream: Stream) -> ();
