@@ -35,7 +35,7 @@ fn is_candidate(page: &Page) -> bool {
 impl Pager {
     /// How many frames are kept in sight beyond those that are known to be needed.
     pub(super) fn reserve(&self) -> u32 {
-        (self.frames.pool(Tier::Vram).limit / 32).min(QUEUE_DEPTH)
+        (self.frames.pool(Tier::Vram).limit / 32).min(QUEUE_DEPTH / 2)
     }
 
     /// Whether as many victims are on their way as keep the link busy.

@@ -36,6 +36,7 @@ pub(super) struct Outlook {
     width: u64,
     /// The launches that the forecast covers.
     round: u64,
+    has_steady_sizes: bool,
     periods: Vec<Period>,
     /// If the job is over its budget all through the round: the fair share of fetches of a stretch.
     fair_share: Option<i64>,
@@ -56,9 +57,11 @@ impl Outlook {
         self.start_of(self.period_of(launch))
     }
 
-    /// The launches in a round, and how many of them make the near future.
+    /// The launches in a round, and how many of them make the near future, if sizes repeat
+    /// so that addresses will.
     pub fn round_and_lead(&self) -> Option<(u64, u64)> {
-        self.has_forecast().then(|| (self.round, self.round.div_ceil(NEAR_FUTURES_PER_ROUND)))
+        (self.has_forecast() && self.has_steady_sizes)
+            .then(|| (self.round, self.round.div_ceil(NEAR_FUTURES_PER_ROUND)))
     }
 
     /// The most pages that will be live in the `launches` after `now`.
@@ -129,6 +132,7 @@ impl Pager {
 
     fn cut_periods(&mut self, forecast: &Forecast, live_pages: u32) {
         let outlook = &mut self.outlook;
+        outlook.has_steady_sizes = forecast.has_steady_sizes;
         outlook.round = forecast.growth.len() as u64;
         outlook.width = outlook.round.div_ceil(PERIODS).max(1);
         let peaks = forecast.growth.chunks(outlook.width as usize).filter_map(|growth| growth.iter().max());

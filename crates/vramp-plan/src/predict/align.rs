@@ -229,6 +229,9 @@ impl Predictor {
             }
             lives[twin].heir = Some(named.track);
             (lives[named.track].twin, lives[named.track].keeps_its_size) = (Some(twin), bytes == old_bytes);
+            if bytes != old_bytes {
+                self.resized_at = now;
+            }
             if bytes != old_bytes || !lives[twin].keeps_its_size {
                 self.sizes =
                     [(0, bytes), (1, old_bytes)].map(|(side, new)| self.sizes[side] * 0.9 + new as f64);

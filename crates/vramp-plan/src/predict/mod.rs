@@ -57,6 +57,8 @@ pub(crate) struct Forecast {
     pub expected: Vec<Expected>,
     /// How many bytes more than now will be live at each launch.
     pub growth: Vec<i64>,
+    /// Whether every buffer of the last round had the size of its twin.
+    pub has_steady_sizes: bool,
     /// How many items of history were read to make it.
     pub effort: u64,
 }
@@ -79,6 +81,8 @@ pub(crate) struct Predictor {
     long_volume: u64,
     /// The recent sizes of buffers that change with shapes, and those of their twins.
     sizes: [f64; 2],
+    /// The last launch at which a buffer differed in size from its twin.
+    resized_at: u64,
     forecasts: u64,
 }
 
@@ -141,6 +145,7 @@ impl Predictor {
         let cursor = self.cursor.filter(|cursor| self.is_trusted() && span.contains(cursor))?;
         self.forecasts += 1;
         let (stamp, mut forecast) = (self.forecasts, Forecast::default());
+        forecast.has_steady_sizes = self.resized_at <= cursor;
         let scale = if self.sizes[1] > 0.0 { self.sizes[0] / self.sizes[1] } else { 1.0 };
         let next_size =
             |life: &Life| (life.bytes as f64 * if life.keeps_its_size { 1.0 } else { scale }) as i64;
