@@ -4,6 +4,8 @@
 //! from the runtime, and has the buffers that each launch, copy and memset names in place first.
 
 mod abi;
+#[cfg(test)]
+mod against_headers;
 mod hook;
 mod hooks;
 mod lookup;

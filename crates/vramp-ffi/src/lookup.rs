@@ -14,7 +14,7 @@ const NEWEST_KNOWN_VERSION: i32 = 13050;
 const LEGACY_STREAM: u64 = 1;
 const PER_THREAD_STREAM: u64 = 2;
 
-fn all_hooks() -> impl Iterator<Item = &'static Hook> {
+pub fn all_hooks() -> impl Iterator<Item = &'static Hook> {
     families::ALL.iter().copied().chain([HOOKS]).flatten()
 }
 

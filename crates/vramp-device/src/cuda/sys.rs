@@ -42,7 +42,7 @@ pub struct Location {
 
 #[repr(C)]
 #[derive(Default)]
-pub(super) struct AllocationProperties {
+pub struct AllocationProperties {
     pub kind: u32,
     pub handle_types: u32,
     pub location: Location,
@@ -50,7 +50,7 @@ pub(super) struct AllocationProperties {
 }
 
 #[repr(C)]
-pub(super) struct Access {
+pub struct Access {
     pub location: Location,
     pub flags: u32,
 }
