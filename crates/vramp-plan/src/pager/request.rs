@@ -3,6 +3,7 @@
 //! A claim whose pages are all in place is granted at once. Others queue, and only the first in the
 //! queue holds its pages, so two launches never each hold half of what both need.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -11,6 +12,9 @@ use super::page::{Page, Place};
 use super::{BufferId, BufferInfo, PageId, Pager, Step, Tier};
 use crate::order::Mark;
 use crate::predict::Part;
+
+/// How many missing pages one look at a request's progress covers, on average.
+const PAGES_PER_LOOK: usize = 256;
 
 /// The bytes that a piece of work names.
 #[derive(Clone, Debug, Default)]
@@ -62,7 +66,7 @@ pub struct RequestId(u64);
 pub enum Progress {
     /// Another request is ahead of it.
     Queued,
-    /// This many pages are not in place yet.
+    /// Some pages are not in place yet: this many, or fewer in a very large request.
     Missing(usize),
     /// Every page is in place.
     Ready,
@@ -84,7 +88,9 @@ pub(super) struct Request {
     claim: Claim,
     goal: Goal,
     /// `None` until it is first in the queue and holds its pages.
-    missing: Option<Vec<(PageId, Goal)>>,
+    missing: Option<VecDeque<(PageId, Goal)>>,
+    /// How many looks at its progress there have been since one covered every page.
+    looks: usize,
 }
 
 impl Pager {
@@ -151,7 +157,7 @@ impl Pager {
         self.vacate_latest();
         self.next_request += 1;
         let id = RequestId(self.next_request);
-        self.requests.push_back(Request { id, claim, goal, missing: None });
+        self.requests.push_back(Request { id, claim, goal, missing: None, looks: 0 });
         self.admit();
         id
     }
@@ -181,7 +187,7 @@ impl Pager {
                 let unpinned = missing.iter_mut().filter(|(id, _)| self.pages[*id].pins == 0);
                 unpinned.skip(room).for_each(|(_, goal)| *goal = Goal::Mapped);
             }
-            request.missing = Some(missing);
+            request.missing = Some(missing.into());
         }
         self.requests.push_front(request);
     }
@@ -206,7 +212,19 @@ impl Pager {
             return Progress::Queued;
         };
         let mut missing = first.missing.take().expect("the first request is admitted");
-        missing.retain(|&(id, goal)| !self.has_reached(&self.pages[id], goal));
+        // Pages are served from the front, so most looks at a large request go no further.
+        first.looks = if (first.looks + 1) * PAGES_PER_LOOK < missing.len() { first.looks + 1 } else { 0 };
+        let most = if first.looks == 0 { missing.len() } else { PAGES_PER_LOOK };
+        let (mut seen, mut kept) = (0, 0);
+        while seen < missing.len() && kept < most {
+            let (id, goal) = missing[seen];
+            if !self.has_reached(&self.pages[id], goal) {
+                missing[kept] = (id, goal);
+                kept += 1;
+            }
+            seen += 1;
+        }
+        missing.drain(kept..seen);
         let progress = if missing.is_empty() { Progress::Ready } else { Progress::Missing(missing.len()) };
         self.requests[0].missing = Some(missing);
         progress
@@ -256,7 +274,7 @@ impl Pager {
         let Some(missing) = self.requests.front_mut().and_then(|first| first.missing.take()) else {
             return Err(0);
         };
-        let mut frames_wanted = 0;
+        let (mut frames_wanted, mut host_is_full) = (0, false);
         let step = missing.iter().find_map(|&(id, goal)| {
             let page = &self.pages[id];
             if page.moving || self.has_reached(page, goal) {
@@ -268,11 +286,12 @@ impl Pager {
                 return can_go.then(|| self.begin_unmap(id));
             }
             let in_vram = matches!(page.place, Place::Vram { .. } | Place::Standby { .. });
-            if goal == Goal::Mapped
-                && !in_vram
-                && let Some(step) = self.map_from_host(id)
-            {
-                return Some(step);
+            // A search for a host frame that fails looks at every page, so one is enough.
+            if goal == Goal::Mapped && !in_vram && (!host_is_full || matches!(page.place, Place::Host(_))) {
+                match self.map_from_host(id) {
+                    Some(step) => return Some(step),
+                    None => host_is_full = true,
+                }
             }
             // Once one page found no frame, the others only count.
             let step = if in_vram || frames_wanted == 0 { self.bring_in(id) } else { None };
@@ -281,5 +300,34 @@ impl Pager {
         });
         self.requests[0].missing = Some(missing);
         step.ok_or(frames_wanted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pager::{Ask, Effort, Geometry, Outcome};
+    use crate::policy::Policy;
+
+    #[test]
+    fn a_look_at_a_huge_request_seldom_covers_all_of_it() {
+        const PAGES: u32 = 4096;
+        let geometry = Geometry { page_bytes: 1 << 21, vram_frames: 32, host_frames: PAGES };
+        let mut pager = Pager::new(geometry, Policy::Lru);
+        let ask = Ask { bytes: (u64::from(PAGES) << 21) - 512, align: 1, stream: None, tag: 0 };
+        let start = pager.allocate(ask, Effort::Full).ok().unwrap().start;
+        let mut claim = Claim::default();
+        pager.name(&mut claim, pager.find(start).unwrap(), 0..u64::MAX);
+        let request = pager.hold(&mut claim, None).unwrap();
+
+        let (mut looks, mut covered) = (0, 0);
+        while let Progress::Missing(missing) = pager.progress(request) {
+            looks += 1;
+            covered += if pager.requests[0].looks == 0 { missing } else { PAGES_PER_LOOK };
+            let step = pager.next_step().unwrap();
+            pager.finish(&step, Outcome::Done(None));
+        }
+        assert!(covered <= 2 * PAGES_PER_LOOK * looks, "{covered} pages in {looks} looks");
+        assert!(claim.pages().all(|id| pager.pages[id].mapping.is_some()));
     }
 }
