@@ -106,7 +106,7 @@ impl Runtime {
         self.shared.wake_unless_roomy(state);
         let backed = allocation.request.map(|request| {
             self.shared.keep_promise(state);
-            self.shared.fulfil(state, request)
+            self.shared.fulfil(state, request, stream)
         });
         if let Some(Err(error)) = backed {
             // A second free of an earlier buffer at this address may have taken it meanwhile.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
+use vramp_plan::order::StreamId;
 use vramp_plan::pager::{Outcome, Pager, Progress, RequestId, Step};
 
 use super::{Shared, State};
@@ -112,10 +113,17 @@ impl Shared {
     }
 
     /// Waits until a request is granted, or cancels it. The lock is free for most of that time.
-    pub(super) fn fulfil(&self, state: &mut Guard<'_>, request: RequestId) -> Result<()> {
+    /// `stream` is the caller's, whose last fence must be sound, since no later one can come meanwhile.
+    pub(super) fn fulfil(
+        &self,
+        state: &mut Guard<'_>,
+        request: RequestId,
+        stream: Option<StreamId>,
+    ) -> Result<()> {
         let (start, _span) = (Instant::now(), self.span("stall"));
         self.wake_mover_if_paging(&state.pager);
-        let result = self.wait_until_ready(state, request);
+        let mended = stream.map_or(Ok(()), |stream| state.queues.mend(stream, &*self.device));
+        let result = mended.map_err(Error::from).and_then(|()| self.wait_until_ready(state, request));
         match result {
             Ok(()) => state.pager.grant(request),
             Err(_) => state.pager.cancel(request),

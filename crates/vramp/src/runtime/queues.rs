@@ -83,6 +83,11 @@ impl Queues {
         self.entries[id.0 as usize].timeline.clone()
     }
 
+    /// Repeats a queue's last fence if that failed. The queue must be valid, and not capturing.
+    pub fn mend(&self, id: StreamId, device: &dyn Device) -> Result<()> {
+        self.entries[id.0 as usize].timeline.try_lock().map_or(Ok(()), |mut timeline| timeline.mend(device))
+    }
+
     /// The last ticket that a queue has given out.
     #[inline]
     pub fn issued(&self, id: StreamId) -> u64 {

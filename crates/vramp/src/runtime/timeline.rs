@@ -18,6 +18,8 @@ pub(super) struct Timeline {
     /// The last ticket given out. It is raised before that ticket's event is recorded.
     issued: Arc<AtomicU64>,
     passed: u64,
+    /// The last ticket, if its event could not be recorded.
+    lost: Option<u64>,
     pending: VecDeque<(u64, Event)>,
     spare: Vec<Event>,
 }
@@ -25,23 +27,33 @@ pub(super) struct Timeline {
 impl Timeline {
     /// Counts on from `issued`.
     pub fn new(stream: Stream, issued: Arc<AtomicU64>) -> Self {
-        Timeline { stream, passed: issued.load(SeqCst), issued, pending: VecDeque::new(), spare: Vec::new() }
+        let passed = issued.load(SeqCst);
+        Timeline { stream, passed, lost: None, issued, pending: VecDeque::new(), spare: Vec::new() }
     }
 
     pub fn passed(&self) -> u64 {
         self.passed
     }
 
-    /// Gives the work queued so far a ticket. If that fails, it passes with the next ticket.
+    /// Gives the work queued so far a ticket. If that fails, it passes after `mend` or with the next.
     pub fn fence(&mut self, device: &dyn Device) -> (u64, Result<()>) {
         let ticket = self.issued.fetch_add(1, SeqCst) + 1;
-        let recorded = self.take_event(device).and_then(|event| {
-            // SAFETY: the event is this timeline's own, and the stream is valid.
-            unsafe { device.record(event, self.stream) }.inspect_err(|_| self.spare.push(event))?;
-            self.pending.push_back((ticket, event));
-            Ok(())
-        });
-        (ticket, recorded)
+        (ticket, self.record(ticket, device))
+    }
+
+    /// Tries the last fence again if it failed. The stream must be valid, and not capturing.
+    pub fn mend(&mut self, device: &dyn Device) -> Result<()> {
+        self.lost.map_or(Ok(()), |ticket| self.record(ticket, device))
+    }
+
+    fn record(&mut self, ticket: u64, device: &dyn Device) -> Result<()> {
+        self.lost = Some(ticket);
+        let event = self.take_event(device)?;
+        // SAFETY: the event is this timeline's own, and the stream is valid.
+        unsafe { device.record(event, self.stream) }.inspect_err(|_| self.spare.push(event))?;
+        self.pending.push_back((ticket, event));
+        self.lost = None;
+        Ok(())
     }
 
     fn take_event(&mut self, device: &dyn Device) -> Result<Event> {
@@ -81,7 +93,7 @@ impl Timeline {
             // SAFETY: the event is this timeline's own. A failure leaks nothing but the event.
             _ = unsafe { device.destroy_event(event) };
         }
-        self.passed = self.issued.load(SeqCst);
+        (self.passed, self.lost) = (self.issued.load(SeqCst), None);
         self.passed
     }
 }

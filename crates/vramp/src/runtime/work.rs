@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use parking_lot::MutexGuard;
 use vramp_device::Addr;
-use vramp_plan::order::{Mark, Marks};
+use vramp_plan::order::{Mark, Marks, StreamId};
 use vramp_plan::pager::{Claim, Pager};
 
 use super::{Queue, Runtime, State};
@@ -23,11 +23,17 @@ pub enum Use {
 
 impl Runtime {
     /// Waits until `uses` are in place, and holds them there. Work that is about to be queued gives
-    /// the key of its operation.
-    fn hold(&self, state: &mut MutexGuard<'_, State>, operation: Option<u64>, uses: &[Use]) -> Result<Claim> {
+    /// its stream and the key of its operation.
+    fn hold(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        stream: Option<StreamId>,
+        operation: Option<u64>,
+        uses: &[Use],
+    ) -> Result<Claim> {
         let mut claim = self.claim(&state.pager, uses)?;
         if let Some(request) = state.pager.hold(&mut claim, operation) {
-            self.shared.fulfil(state, request)?;
+            self.shared.fulfil(state, request, stream)?;
         }
         Ok(claim)
     }
@@ -87,7 +93,7 @@ impl Runtime {
         let mut state = shared.lock();
         let stream = shared.enter(&mut state, queue)?;
         let timeline = state.queues.timeline(stream);
-        let claim = self.hold(&mut state, operation, uses)?;
+        let claim = self.hold(&mut state, Some(stream), operation, uses)?;
         drop(state);
 
         let value = enqueue();
@@ -111,7 +117,7 @@ impl Runtime {
         let _visit = self.shared.visit();
         let state = &mut self.shared.lock();
         let claim =
-            self.hold(state, None, &addresses.iter().copied().map(Use::Buffer).collect::<Vec<_>>())?;
+            self.hold(state, None, None, &addresses.iter().copied().map(Use::Buffer).collect::<Vec<_>>())?;
         state.pager.pin(&claim);
         state.pager.release(&claim, None);
         Ok(())
@@ -120,7 +126,7 @@ impl Runtime {
     /// Keeps `uses` mapped while `call` runs. It must queue no work that touches them.
     pub fn with_mapped<T>(&self, uses: &[Use], call: impl FnOnce() -> T) -> Result<T> {
         let visit = self.shared.visit();
-        let claim = self.hold(&mut self.shared.lock(), None, uses)?;
+        let claim = self.hold(&mut self.shared.lock(), None, None, uses)?;
         drop(visit);
         let value = call();
         self.shared.lock().pager.release(&claim, None);

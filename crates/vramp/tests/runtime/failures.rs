@@ -91,3 +91,15 @@ fn failures_of_copies_hashes_and_events() {
         fail(call, false);
     }
 }
+
+#[test]
+fn a_launch_does_not_wait_for_a_fence_that_failed() {
+    let rig = Rig::new(config(8, 64));
+    rig.runtime.stop_background();
+    let mut arrays = rig.filled(2, 6 * PAGE - 8);
+    rig.device.set_fault(Some(Fault { call: "record", turns: 0..1, as_out_of_memory: false }));
+    rig.launch(0, &mut arrays[1..], stir).unwrap_err();
+    rig.check(&mut arrays);
+    assert_eq!(rig.runtime.stats().launches_from_host, 0);
+    rig.finish();
+}
