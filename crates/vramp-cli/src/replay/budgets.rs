@@ -17,6 +17,7 @@ pub struct Speed {
     pub optimal_bytes_in: u64,
     pub bytes_out: u64,
     pub peak_host_bytes: u64,
+    pub launches_from_host: u64,
 }
 
 impl Speed {
@@ -33,6 +34,10 @@ impl Speed {
             optimal_bytes_in: optimum(trace).saturating_sub(optimum(skipped)),
             bytes_out: whole.counters.bytes_out.saturating_sub(start.counters.bytes_out),
             peak_host_bytes: whole.counters.host.peak,
+            launches_from_host: whole
+                .counters
+                .launches_from_host
+                .saturating_sub(start.counters.launches_from_host),
         })
     }
 }

@@ -8,8 +8,9 @@ mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use vramp_plan::policy::Policy;
 use vramp_plan::replay::{Link, Setup};
 use vramp_plan::size::Size;
@@ -40,19 +41,19 @@ pub struct Args {
     /// A vramp trace, a PyTorch memory snapshot or an RMM log, gzipped or not; - reads standard input
     file: PathBuf,
     /// The device whose trace to replay [default: the one with the most events]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole::<u32>, allow_negative_numbers = true)]
     device: Option<u32>,
-    /// Predict the job's speed in these budgets; 50% is half of its peak. Needs a trace of vramp's
+    /// Predict the job's speed in these budgets, as in 8G,16G; 50% is half of its peak. Needs a trace of vramp's
     #[arg(long, value_name = "SIZE", num_args = 1, action = clap::ArgAction::Append, value_parser = sizes::budgets, allow_hyphen_values = true)]
     vram: Vec<Vec<Size>>,
     /// Leave the first N launches, such as start-up and warm-up, out of times and bytes moved
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true, value_parser = whole::<u64>, allow_negative_numbers = true)]
     skip: u64,
     /// The link's speed each way, in GB/s, as `vramp doctor` measures it
-    #[arg(long, value_name = "GB/S", default_value = "55", value_parser = budgets::speed)]
+    #[arg(long, value_name = "GB/S", default_value = "55", value_parser = budgets::speed, allow_negative_numbers = true)]
     link: f64,
     /// The link's speed both ways at once, added up [default: 1.8 times --link]
-    #[arg(long, value_name = "GB/S", value_parser = budgets::speed)]
+    #[arg(long, value_name = "GB/S", value_parser = budgets::speed, allow_negative_numbers = true)]
     link_both: Option<f64>,
     /// How to choose the pages that move: predict or lru
     #[arg(long, value_name = "NAME", default_value_t)]
@@ -75,6 +76,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn whole<T: FromStr>(text: &str) -> Result<T> {
+    text.parse()
+        .map_err(|_| anyhow!("{text:?} is not a whole number in range; write digits only, like 0 or 12"))
+}
+
 fn setup(args: &Args) -> Setup {
     let link = Link::new(args.link);
     let link = Link { both_ways: args.link_both.unwrap_or(link.both_ways), ..link };
@@ -94,5 +100,6 @@ fn count(args: &Args) -> Result<(Figures, Vec<String>)> {
         ));
     }
     notices.extend(text::gaps(&recording));
+    notices.extend(figures.budgets.iter().filter_map(text::optimism));
     Ok((figures, notices))
 }

@@ -59,6 +59,14 @@ fn table(budgets: &[Budget]) -> String {
     lines.collect()
 }
 
+/// A warning if the budget's time is too low, since the model does not slow kernels that reach host memory.
+pub fn optimism(budget: &Budget) -> Option<String> {
+    let (launches, vram) = (budget.speed.launches_from_host, Bytes(budget.budget_bytes));
+    (launches > 0).then(|| {
+        format!("launches that run from host memory in {vram}: {launches}, timed as if in VRAM, so the job would be slower than this shows")
+    })
+}
+
 /// One line for each way in which the traces fall short of what the program did.
 pub fn gaps(recording: &Recording) -> Vec<String> {
     const TOO_LATE: &str =

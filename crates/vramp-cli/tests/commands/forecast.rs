@@ -73,6 +73,22 @@ fn the_policy_and_the_link_change_the_time() {
 }
 
 #[test]
+fn a_budget_below_one_launch_comes_with_a_warning() {
+    let launch =
+        Event::Launch { operation: 0, stream: 0, uses: vec![Used { buffer: 0, part: None }], nanos: 1000 };
+    let events = vec![Event::Allocate { bytes: 64 * MIB, stream: 0 }, launch.clone(), launch.clone(), launch];
+    let machine = Machine::new();
+    machine.write("big.trace", trace::write(&Trace { events, operations: vec!["big".to_owned()] }));
+    let (figures, err) =
+        ends_with_json(0, &mut machine.vramp(&["replay", "big.trace", "--vram", "32M,1G", "--skip", "1"]));
+    assert!(
+        figures["budgets"][0]["launches_from_host"] == 2 && figures["budgets"][1]["launches_from_host"] == 0,
+        "{figures:#}"
+    );
+    assert!(err.lines().count() == 1 && err.contains("from host memory in 32 MiB: 2,"), "{err}");
+}
+
+#[test]
 fn what_cannot_be_predicted_is_refused() {
     let machine = machine();
     machine.write("job.csv", "Thread,Time,Action,Pointer,Size,Stream\n1,10:00:00.0,allocate,0x100,256,0\n");
@@ -85,6 +101,13 @@ fn what_cannot_be_predicted_is_refused() {
     refused(1, &["job.trace", "--vram", "1%"], "below the minimum budget");
     refused(2, &["job.trace", "--vram", "1G,lots"], "not a size");
     refused(2, &["job.trace", "--policy", "fifo"], "write predict or lru");
+    for flag in ["--skip", "--device"] {
+        for value in ["-1", "1e3", "many", "99999999999999999999"] {
+            refused(2, &["job.trace", flag, value], "is not a whole number");
+        }
+    }
+    refused(2, &["job.trace", "--link", "-5"], "is not a speed");
+    refused(2, &["job.trace", "--link-both", "-5"], "is not a speed");
     for flag in ["--link=0", "--link=-5", "--link=nan", "--link=inf", "--link=fast", "--link-both=1e9"] {
         refused(2, &["job.trace", flag], "is not a speed");
     }
