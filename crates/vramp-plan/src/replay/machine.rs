@@ -22,10 +22,9 @@ pub(super) const STUDY: Time = 35;
 pub(super) const SUBMIT: Time = 6_000;
 /// What a copy costs the link besides its bytes.
 const COPY_OVERHEAD: f64 = 3_000.0;
-/// The link's idle time before a save, while saves are queued one at a time to let maps through.
-const SAVE_GAP: f64 = 45_000.0;
-/// How long after a map that goes on.
-pub(super) const MAP_MEMORY: Time = 1_000_000;
+/// A save runs in pieces of this many bytes, and the link idles this long after each.
+const SAVE_PIECE: u64 = 8 << 20;
+const SAVE_GAP: f64 = 12_000.0;
 /// From queuing a hash to its end, beside running kernels.
 pub(super) const HASH: Time = 60_000;
 /// How many launches the driver queues on a stream before it makes the host wait.
@@ -66,16 +65,16 @@ impl Lanes {
         self.link.one_way.min(if both { self.link.both_ways / 2.0 } else { f64::MAX }) / 1e9
     }
 
-    pub fn push(&mut self, step: Step, bytes: u64, is_beside_maps: bool) {
-        let has_gap = is_beside_maps && matches!(step, Step::Save { .. });
-        let overhead = (COPY_OVERHEAD + if has_gap { SAVE_GAP } else { 0.0 }) * self.link.one_way / 1e9;
+    pub fn push(&mut self, step: Step, bytes: u64) {
+        let gaps = if let Step::Save { .. } = step { bytes.div_ceil(SAVE_PIECE) } else { 0 };
+        let overhead = (COPY_OVERHEAD + gaps as f64 * SAVE_GAP) * self.link.one_way / 1e9;
         self.queues[usize::from(matches!(step, Step::Save { .. }))]
             .push_back((step, bytes as f64 + overhead));
     }
 
-    /// When the save that is running ends, or now if none is.
+    /// When the piece of a save that is running ends, or now if none is.
     pub fn save_ends_at(&self) -> Time {
-        let left = self.queues[1].front().map_or(0.0, |&(_, left)| left);
+        let left = self.queues[1].front().map_or(0.0, |&(_, left)| left % SAVE_PIECE as f64);
         self.now.saturating_add((left / self.bytes_per_nanosecond()) as Time)
     }
 

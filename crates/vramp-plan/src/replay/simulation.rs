@@ -26,7 +26,6 @@ pub(super) struct Simulation {
     driver_free_at: Time,
     /// How long the program's own calls have been held up by the mover's.
     held_up: Time,
-    mapped_at: Time,
     study: Option<(Time, Box<Study>)>,
     hashes: VecDeque<(Time, Step)>,
 }
@@ -48,7 +47,6 @@ impl Simulation {
             calls: [None, None],
             driver_free_at: 0,
             held_up: 0,
-            mapped_at: 0,
             study: None,
             hashes: VecDeque::new(),
         }
@@ -111,9 +109,6 @@ impl Simulation {
             return;
         }
         let Some(step) = self.pager.next_step() else { return };
-        if let Step::Map { .. } = step {
-            self.mapped_at = self.now;
-        }
         let mut in_driver = |cost: Time| {
             // A map needs the engine that copies out.
             let start = if matches!(step, Step::Map { .. }) { self.lanes.save_ends_at() } else { self.now };
@@ -160,11 +155,7 @@ impl Simulation {
             match &step {
                 Step::Check { .. } => self.hashes.push_back((time + machine::HASH, step)),
                 Step::Save { extents, .. } | Step::Load { extents, .. } => {
-                    self.lanes.push(
-                        step.clone(),
-                        bytes(extents),
-                        time - self.mapped_at < machine::MAP_MEMORY,
-                    );
+                    self.lanes.push(step.clone(), bytes(extents));
                 }
                 _ => self.finish(&step),
             }

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -24,8 +23,6 @@ pub(super) struct Memory {
     start: Addr,
     frames: Mutex<FxHashMap<FrameId, Frame>>,
     mapped: Mutex<FxHashSet<PageId>>,
-    /// How many calls that map something have begun, and how many have ended.
-    maps: [AtomicU64; 2],
     pub observer: Option<Arc<Observer>>,
 }
 
@@ -42,7 +39,6 @@ impl Memory {
             start,
             frames: Mutex::default(),
             mapped: Mutex::default(),
-            maps: Default::default(),
             observer: None,
         })
     }
@@ -76,28 +72,13 @@ impl Memory {
         self.address(u64::from(page.0) * self.geometry.page_bytes)
     }
 
-    /// How many calls that map something have begun, and how many have ended.
-    pub fn maps(&self) -> (u64, u64) {
-        (self.maps[0].load(Ordering::Relaxed), self.maps[1].load(Ordering::Relaxed))
-    }
-
-    /// # Safety
-    /// The frame must exist, and `start` be an unmapped page or alias.
-    unsafe fn map_at(&self, start: Addr, frame: Frame) -> Result<()> {
-        self.maps[0].fetch_add(1, Ordering::Relaxed);
-        // SAFETY: as the caller promises.
-        let mapped = unsafe { self.device.map(start, &[frame], self.geometry.page_bytes) };
-        self.maps[1].fetch_add(1, Ordering::Relaxed);
-        mapped
-    }
-
     pub fn create(&self, id: FrameId) -> Result<()> {
         let _span = self.span(if id.tier == Tier::Host { "create host frame" } else { "create frame" });
         let tier = if id.tier == Tier::Host { vramp_device::Tier::Host } else { vramp_device::Tier::Vram };
         let frame = self.device.create_frame(tier, self.geometry.page_bytes)?;
         // SAFETY: the pager numbers each frame once, so the alias is unmapped. The frame is new.
         unsafe {
-            let mapped = self.map_at(self.alias(id), frame);
+            let mapped = self.device.map(self.alias(id), &[frame], self.geometry.page_bytes);
             mapped.inspect_err(|_| _ = self.device.destroy_frame(frame))?;
         }
         self.frames.lock().insert(id, frame);
@@ -119,7 +100,7 @@ impl Memory {
         let _span = self.span("map");
         let frame = self.frames.lock()[&frame];
         // SAFETY: the pager maps only unmapped pages, onto frames that exist.
-        unsafe { self.map_at(self.page_address(page), frame) }?;
+        unsafe { self.device.map(self.page_address(page), &[frame], self.geometry.page_bytes) }?;
         self.mapped.lock().insert(page);
         Ok(())
     }

@@ -36,6 +36,11 @@ fn pause(state: &mut Guard<'_>, quiet_for: Duration, least: Duration) {
 }
 
 impl State {
+    /// Whether work is running whose end may let a step begin.
+    fn is_running(&self) -> bool {
+        self.failure.is_none() && self.pager.clocks.unfinished().iter().next().is_some()
+    }
+
     fn finish(&mut self, step: &Step, result: vramp_device::Result<Option<vramp_plan::pager::Hash>>) {
         let outcome = match result {
             Ok(hash) => Outcome::Done(hash),
@@ -82,7 +87,7 @@ impl Shared {
         let ended = self
             .transfers
             .try_lock()
-            .and_then(|mut lanes| Some(lanes.as_mut().ok()?.poll(&self.memory)))
+            .and_then(|mut lanes| Some(lanes.as_mut().ok()?.poll()))
             .unwrap_or_default();
         let any = !ended.is_empty();
         ended.into_iter().for_each(|(step, result)| state.finish(&step, result));
@@ -215,7 +220,7 @@ impl Shared {
             if self.poll(state) | self.step(state) {
                 last_event = Instant::now();
             } else if !state.pager.is_idle()
-                || (state.pager.is_paging() && last_event.elapsed() < ATTENTION_SPAN)
+                || (state.pager.is_paging() && (last_event.elapsed() < ATTENTION_SPAN || state.is_running()))
             {
                 pause(state, last_event.elapsed(), BACKGROUND_INTERVAL);
             } else if !self.wake_mover.wait_until(state, next_settling).timed_out() {
