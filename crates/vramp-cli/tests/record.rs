@@ -214,6 +214,18 @@ fn each_process_gets_a_file_of_its_own() {
 }
 
 #[test]
+fn statistics_overwrite_neither_another_process_nor_the_output() {
+    let program = Program::build("recorded", "lookup5");
+    let outcome = run(&program, &["--stats", "stats"], "./program $0; ./program $0");
+    assert_eq!(outcome.stderr.matches("put %p in --stats").count(), 1, "{}", outcome.stderr);
+    assert!(json(&program, "stats")["allocations"].as_u64() > Some(0));
+
+    let outcome = run(&program, &["--stats", "/dev/stdout"], "echo earlier; ./program $0");
+    assert!(outcome.stdout.starts_with("earlier\n"), "{}", outcome.stdout);
+    assert!(outcome.stdout.contains("peak_live_bytes"), "{}", outcome.stdout);
+}
+
+#[test]
 fn a_full_disk_ends_the_file_with_one_message_and_the_program_goes_on() {
     let program = Program::build("recorded", "lookup5");
     let outcome = run(&program, &["--record", "/dev/full", "--timeline", "timeline"], ONCE);

@@ -87,10 +87,19 @@ pub fn conclude(settings: &Settings, stats: &Stats) {
         summary(stats).into_iter().for_each(say);
     }
     if let Some(pattern) = &settings.stats {
-        let path = Destination::new(pattern, std::process::id()).path;
-        let json = serde_json::to_string_pretty(stats).expect("statistics are plain numbers");
-        if let Err(error) = std::fs::write(&path, json + "\n") {
-            say(format_args!("cannot write the statistics to {path:?}: {error}; give --stats another path"));
+        let destination = Destination::new(pattern, std::process::id());
+        let json = serde_json::to_string_pretty(stats).expect("statistics are plain numbers") + "\n";
+        let written =
+            destination.claim().and_then(|(mut file, path)| file.write_all(json.as_bytes()).map(|()| path));
+        let asked = &destination.path;
+        match written {
+            Ok(path) if path == *asked => {}
+            Ok(path) => say(format_args!(
+                "another process has {asked:?}, so statistics go to {path:?}; put %p in --stats"
+            )),
+            Err(error) => say(format_args!(
+                "cannot write the statistics to {asked:?}: {error}; give --stats another path"
+            )),
         }
     }
 }

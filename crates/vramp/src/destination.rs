@@ -59,7 +59,7 @@ impl Destination {
 
     /// Opens the file for this process alone, and gives its path. If another process is writing it
     /// or has done so, the file is one beside it whose name ends in this process's id.
-    pub(crate) fn claim(&self) -> io::Result<(File, PathBuf)> {
+    pub fn claim(&self) -> io::Result<(File, PathBuf)> {
         match self.lock()? {
             Some(file) if !self.holds_data() => Ok((file, self.path.clone())),
             Some(file) if self.is_own => file.set_len(0).map(|()| (file, self.path.clone())),
