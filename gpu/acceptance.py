@@ -28,9 +28,9 @@ def parse_arguments() -> argparse.Namespace:
         "--corrupt-pages",
         nargs="+",
         type=positive,
-        default=[2020, 2035],
+        default=[2020, 2035, 3000],
         metavar="N",
-        help="which fetched page to damage, tried in order until the digest changes (2020 2035)",
+        help="which fetched page to damage, tried in order until the digest changes (2020 2035 3000)",
     )
     args = parser.parse_args()
     args.only = set(args.only) | ({"time", "held"} if "fits" in args.only else set())
