@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
 use vramp::{Config, Destination, Runtime, Settings};
@@ -57,6 +57,10 @@ pub fn runtime_for(device: i32) -> Result<Option<&'static Active>, Status> {
     }
     if active().is_none() {
         static STARTING: Mutex<()> = Mutex::new(());
+        static WATCH_FORKS: Once = Once::new();
+        // Before the lock, which the child of another thread's fork would inherit taken.
+        // SAFETY: it is a function of this library, which is never unloaded.
+        WATCH_FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) });
         let _alone = STARTING.lock();
         if active().is_none() {
             let (settings, host_limit) = settings()?;
@@ -67,11 +71,8 @@ pub fn runtime_for(device: i32) -> Result<Option<&'static Active>, Status> {
             pools::note_current_pool(device);
             ACTIVE.get_or_init(|| started);
             capture::wake_if_any_open();
-            // SAFETY: both are functions of this library, which is never unloaded.
-            unsafe {
-                libc::atexit(at_exit);
-                libc::pthread_atfork(None, None, Some(in_forked_child));
-            }
+            // SAFETY: it is a function of this library, which is never unloaded.
+            unsafe { libc::atexit(at_exit) };
         }
     }
     let served = active().filter(|active| active.device == device);

@@ -56,6 +56,7 @@ pub fn failure(error: Error) -> Status {
         Error::Device(DeviceError::OutOfMemory { .. }) => sys::OUT_OF_MEMORY,
         Error::Device(DeviceError::Driver { code, .. }) => code,
         Error::Device(DeviceError::Unavailable(_)) => sys::NOT_SUPPORTED,
+        Error::Broken => sys::UNKNOWN,
         _ => sys::INVALID_VALUE,
     }
 }

@@ -6,7 +6,7 @@ use vramp_plan::size::Bytes;
 /// A runtime call's outcome.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A failed runtime call. The runtime stays usable, and no buffer has lost its bytes.
+/// A failed runtime call. Unless it is `Broken`, the runtime stays usable and no bytes are lost.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 #[non_exhaustive]
@@ -40,6 +40,9 @@ pub enum Error {
         "waited {seconds} s for running work to let go of memory, with host memory full; raise --vram or --host"
     )]
     Timeout { seconds: u64 },
+    /// The background thread panicked, so where pages are is no longer known.
+    #[error("an internal error stopped vramp's background thread; please report it")]
+    Broken,
     /// The device failed.
     #[error(transparent)]
     Device(#[from] vramp_device::Error),

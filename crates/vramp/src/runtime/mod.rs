@@ -46,6 +46,7 @@ struct State {
     failure: Option<vramp_device::Error>,
     stalled: Duration,
     stopping: bool,
+    is_broken: bool,
 }
 
 impl State {
@@ -101,6 +102,7 @@ impl Runtime {
             failure: None,
             stalled: Duration::ZERO,
             stopping: false,
+            is_broken: false,
         };
         let mut transfers = Transfers::new(device.clone(), config.corrupt_fetch)?;
         let mut memory = memory::Memory::new(device.clone(), geometry)?;

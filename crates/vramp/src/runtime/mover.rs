@@ -1,5 +1,6 @@
 //! Carries out the pager's steps, on a background thread and on any thread that waits for pages.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
@@ -36,6 +37,11 @@ fn pause(state: &mut Guard<'_>, quiet_for: Duration, least: Duration) {
 }
 
 impl State {
+    #[inline]
+    pub(super) fn check_unbroken(&self) -> Result<()> {
+        if self.is_broken { Err(Error::Broken) } else { Ok(()) }
+    }
+
     /// Whether work is running whose end may let a step begin.
     fn is_running(&self) -> bool {
         self.failure.is_none() && self.pager.clocks.unfinished().iter().next().is_some()
@@ -141,6 +147,7 @@ impl Shared {
         let (mut fewest_missing, mut expired) = (None, false);
         let (mut last_progress, mut last_event) = (Instant::now(), Instant::now());
         loop {
+            state.check_unbroken()?;
             let mut busy = self.poll(state);
             let missing = match state.pager.progress(request) {
                 Progress::Ready => return Ok(()),
@@ -201,6 +208,12 @@ impl Shared {
 
     /// The background thread's life.
     pub(super) fn run_mover(&self) {
+        if catch_unwind(AssertUnwindSafe(|| self.move_pages())).is_err() {
+            self.lock().is_broken = true;
+        }
+    }
+
+    fn move_pages(&self) {
         (self.config.on_background_start)();
         let state = &mut self.lock();
         let mut last_event = Instant::now();

@@ -31,6 +31,7 @@ impl Runtime {
         operation: Option<u64>,
         uses: &[Use],
     ) -> Result<Claim> {
+        state.check_unbroken()?;
         let mut claim = self.claim(&state.pager, uses)?;
         if let Some(request) = state.pager.hold(&mut claim, operation) {
             self.shared.fulfil(state, request, stream)?;

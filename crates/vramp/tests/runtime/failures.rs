@@ -103,3 +103,12 @@ fn a_launch_does_not_wait_for_a_fence_that_failed() {
     assert_eq!(rig.runtime.stats().launches_from_host, 0);
     rig.finish();
 }
+
+#[test]
+fn a_panic_in_the_background_fails_later_work_instead_of_hanging_it() {
+    let mut config = config(8, 8);
+    config.on_background_start = || panic!("on purpose");
+    let runtime = vramp::Runtime::new(device(8), config).unwrap();
+    runtime.stop_background();
+    assert_eq!(runtime.with_mapped(&[], || ()), Err(Error::Broken));
+}
