@@ -34,6 +34,11 @@ impl Marks {
         other.iter().for_each(|mark| self.add(mark));
     }
 
+    /// Whether there is no mark.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The marks, in no order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Mark> + '_ {

@@ -27,9 +27,7 @@ pub(super) struct Eviction {
 }
 
 fn is_candidate(page: &Page) -> bool {
-    page.is_live()
-        && matches!(page.place, Place::Vram { .. } | Place::Standby { .. })
-        && !(page.moving || page.leaving || page.is_wanted())
+    page.is_live() && page.is_in_vram() && !(page.moving || page.leaving || page.is_wanted())
 }
 
 impl Pager {

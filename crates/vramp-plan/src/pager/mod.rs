@@ -201,6 +201,13 @@ impl Pager {
         self.outlook.has_overflowed || !self.fits()
     }
 
+    /// Whether live pages fill more than half of VRAM. From then on every launch must be seen, both
+    /// to learn from it and to know what it uses.
+    #[inline]
+    fn is_near_budget(&self) -> bool {
+        self.live_pages > self.frames.pool(Tier::Vram).limit / 2
+    }
+
     /// How many pages can be live. One host frame stays spare, so that two pages can trade places.
     #[inline]
     fn capacity(&self) -> u32 {

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use super::page::Place;
 use super::steps::QUEUE_DEPTH;
 use super::{PageId, Pager, Step, Tier};
 use crate::predict::Forecast;
@@ -111,8 +110,7 @@ impl Pager {
         for id in (0..self.pages.count()).map(PageId) {
             self.guess_if_unforeseen(id);
             let page = &self.pages[id];
-            let has_frame = matches!(page.place, Place::Vram { .. } | Place::Standby { .. });
-            if page.is_live() && !page.is_wanted() && (page.leaving || !has_frame) {
+            if page.is_live() && !page.is_wanted() && (page.leaving || !page.is_in_vram()) {
                 self.note_away(id, true);
             }
         }

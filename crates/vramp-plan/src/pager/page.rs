@@ -88,6 +88,11 @@ impl Page {
         matches!(self.place, Place::Vram { .. }) && self.mapping.is_some() && !self.moving
     }
 
+    /// Whether it holds a VRAM frame, mapped or not.
+    pub fn is_in_vram(&self) -> bool {
+        matches!(self.place, Place::Vram { .. } | Place::Standby { .. })
+    }
+
     pub fn is_mapped_from_host(&self) -> bool {
         matches!(self.place, Place::Host(_)) && self.mapping.is_some() && !self.moving
     }

@@ -285,7 +285,7 @@ impl Pager {
                 let can_go = (page.is_stale() || page.holds == 1) && self.clocks.have_passed(&page.uses);
                 return can_go.then(|| self.begin_unmap(id));
             }
-            let in_vram = matches!(page.place, Place::Vram { .. } | Place::Standby { .. });
+            let in_vram = page.is_in_vram();
             // A search for a host frame that fails looks at every page, so one is enough.
             if goal == Goal::Mapped && !in_vram && (!host_is_full || matches!(page.place, Place::Host(_))) {
                 match self.map_from_host(id) {

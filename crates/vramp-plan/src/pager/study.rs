@@ -106,8 +106,7 @@ impl Pager {
     /// Starts to learn once half the budget is live: in time for a job that will outgrow it.
     #[inline]
     pub(super) fn learn_if_near_budget(&mut self) {
-        let is_near = self.live_pages > self.frames.pool(Tier::Vram).limit / 2;
-        if is_near && !self.learning.is_on && self.policy == Policy::Predict {
+        if self.is_near_budget() && !self.learning.is_on && self.policy == Policy::Predict {
             self.learning.is_on = true;
             self.learning.study = Some(Box::new(Study {
                 predictor: Predictor::new(self.limit(Tier::Vram)),

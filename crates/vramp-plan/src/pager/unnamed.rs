@@ -1,13 +1,13 @@
 //! Work that does not name its buffers: when it may run, and what it may have touched.
 
-use super::{Claim, PageId, Pager, Tier};
+use super::{Claim, PageId, Pager};
 
 impl Pager {
     /// Whether live pages fill at most half of VRAM, and none has ever needed host memory. Until
     /// this is first false, no step takes a live page's mapping away.
     #[inline]
     pub fn is_roomy(&self) -> bool {
-        self.live_pages <= self.frames.pool(Tier::Vram).limit / 2 && self.counters.host.peak == 0
+        !self.is_near_budget() && self.counters.host.peak == 0
     }
 
     /// Holds every resident buffer, for as many calls of [`Pager::release`] as there are `holders`.

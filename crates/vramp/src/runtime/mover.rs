@@ -44,7 +44,7 @@ impl State {
 
     /// Whether work is running whose end may let a step begin.
     fn is_running(&self) -> bool {
-        self.failure.is_none() && self.pager.clocks.unfinished().iter().next().is_some()
+        self.failure.is_none() && !self.pager.clocks.unfinished().is_empty()
     }
 
     fn finish(&mut self, step: &Step, result: vramp_device::Result<Option<vramp_plan::pager::Hash>>) {
@@ -173,7 +173,7 @@ impl Shared {
             if !expired && (stuck || waited > self.config.patience) {
                 state.pager.expire();
                 expired = true;
-            } else if stuck && state.pager.clocks.unfinished().iter().count() == 0 {
+            } else if stuck && state.pager.clocks.unfinished().is_empty() {
                 return Err(state.out_of_memory(missing as u64 * state.pager.page_bytes()));
             } else if waited > LONGEST_WAIT {
                 return Err(Error::Timeout { seconds: LONGEST_WAIT.as_secs() });
