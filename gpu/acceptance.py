@@ -1,7 +1,6 @@
 """Checks vramp's promises on a real GPU, and exits with status 1 if any target is missed."""
 
 import argparse
-import signal
 import sys
 
 from checks import alloc
@@ -13,6 +12,7 @@ from harness.child import Failure
 from harness.launcher import Launcher
 from harness.options import add_names, common_parser, positive
 from harness.report import Report, read_outcomes
+from harness.script import run_script
 
 CHECKS = ("verify", "time", "held", "fits", "alloc", "corrupt")
 
@@ -78,25 +78,16 @@ def run_job_checks(args: argparse.Namespace, launcher: Launcher, report: Report)
         check.judge()
 
 
+def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
+    if "alloc" in args.only:
+        alloc.measure(launcher, report)
+    if args.only - {"alloc"}:
+        run_job_checks(args, launcher, report)
+
+
 def main() -> int:
     args = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = Report(args.out / "acceptance.json", args.earlier)
-    complete = False
-    try:
-        with Launcher(args.vramp, args.timeout) as launcher:
-            if "alloc" in args.only:
-                alloc.measure(launcher, report)
-            if args.only - {"alloc"}:
-                run_job_checks(args, launcher, report)
-        complete = True
-    except Failure as failure:
-        report.failure("all", "the GPU", failure)
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-    finally:
-        passed = report.finish(complete=complete)
-    return 0 if passed else 1
+    return run_script(measure, args, Report(args.out / "acceptance.json", args.earlier), "the GPU")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Measures paging on a real GPU beside its peers, and exits with status 1 if any target is missed."""
 
 import argparse
-import signal
 import sys
 import tarfile
 from dataclasses import asdict
@@ -15,6 +14,7 @@ from harness.child import Failure
 from harness.launcher import Launcher
 from harness.options import add_names, common_parser
 from harness.report import Report
+from harness.script import run_script
 from speed.bench import Bench
 from speed.rows import GROUPS, ROWS
 
@@ -64,20 +64,7 @@ def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> Non
 
 def main() -> int:
     args = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = Report(args.out / "benchmark.json")
-    complete = False
-    try:
-        with Launcher(args.vramp, args.timeout) as launcher:
-            measure(args, launcher, report)
-        complete = True
-    except Failure as failure:
-        report.failure("all", "the set-up", failure)
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-    finally:
-        passed = report.finish(complete=complete)
-    return 0 if passed else 1
+    return run_script(measure, args, Report(args.out / "benchmark.json"), "the set-up")
 
 
 if __name__ == "__main__":
