@@ -5,12 +5,14 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use smallvec::SmallVec;
 use vramp::{Operation, Queue, Use};
 use vramp_device::Stream;
 use vramp_device::cuda::Symbol;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use crate::hooks::capture;
+use crate::process::Active;
 use crate::{lookup, process, report};
 
 /// One exported symbol that stands in for the driver's.
@@ -98,7 +100,7 @@ impl ThreadStreams {
 
 impl Drop for ThreadStreams {
     fn drop(&mut self) {
-        if let Some(active) = process::active() {
+        for active in process::all() {
             active.runtime.forget_queues(|queue| queue.instance == self.0);
         }
     }
@@ -198,15 +200,53 @@ impl<F: Fn() -> Status> Call<F> {
         uses: &[Use],
         enqueue: impl FnOnce() -> Status,
     ) -> Status {
-        let Some(active) = process::active() else { return enqueue() };
+        if process::all().is_empty() {
+            return enqueue();
+        }
         // SAFETY: the stream is valid, and `queue` gives none that is capturing.
         unsafe {
-            match self.queue(stream) {
-                Some(queue) => active.runtime.submit(queue, operation, uses, enqueue),
-                // The driver looks a copy's operands up even when it only captures the copy.
-                None => active.runtime.with_mapped(uses, enqueue),
+            // The driver looks a copy's operands up even when it only captures the copy.
+            let Some(queue) = self.queue(stream) else { return with_mapped(uses, enqueue) };
+            match process::sole() {
+                Some(active) => {
+                    active.runtime.submit(queue, operation, uses, enqueue).unwrap_or_else(report::failure)
+                }
+                None => nest(process::watcher_of(queue.stream), uses, enqueue, &|active, inner| {
+                    active.runtime.submit(queue, operation, uses, inner)
+                }),
             }
-            .unwrap_or_else(report::failure)
         }
     }
+}
+
+/// Keeps `uses` mapped, in whichever heaps they are, while `call` runs. It must queue no work on them.
+pub fn with_mapped(uses: &[Use], call: impl FnOnce() -> Status) -> Status {
+    nest(None, uses, call, &|active, inner| active.runtime.with_mapped(uses, inner))
+}
+
+/// Whether any of `uses` may be in a runtime's heap.
+fn names(active: &Active, uses: &[Use]) -> bool {
+    uses.iter().any(|used| match used {
+        Use::Buffer(start) | Use::Bytes(std::ops::Range { start, .. }) => {
+            active.runtime.heap().contains(start)
+        }
+        _ => true,
+    })
+}
+
+type Inner<'a> = &'a mut dyn FnMut() -> Status;
+type Around<'a> = &'a dyn Fn(&Active, Inner) -> vramp::Result<Status>;
+
+/// Runs `call` inside `around`, once for `own` and for each runtime that `uses` name. Every thread
+/// nests them in device order, so no two can each hold what the other waits for.
+fn nest(own: Option<&Active>, uses: &[Use], call: impl FnOnce() -> Status, around: Around) -> Status {
+    fn descend(runtimes: &[&Active], call: Inner, around: Around) -> Status {
+        let [active, rest @ ..] = runtimes else { return call() };
+        around(active, &mut || descend(rest, call, around)).unwrap_or_else(report::failure)
+    }
+    let is_concerned =
+        |active: &&Active| own.is_some_and(|own| own.device == active.device) || names(active, uses);
+    let runtimes: SmallVec<[_; 4]> = process::all().iter().copied().filter(is_concerned).collect();
+    let mut call = Some(call);
+    descend(&runtimes, &mut || call.take().expect("a runtime makes its call once")(), around)
 }

@@ -1,42 +1,88 @@
-//! The process's one runtime: its start at the first allocation, and its end.
+//! The process's runtimes, one for each device: their start at its first allocation, and their end.
 
 use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
 use vramp::{Config, Destination, Runtime, Settings};
 use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{self, CudaDevice};
-use vramp_device::{Addr, Device};
+use vramp_device::{Addr, Device, Stream};
 
-use crate::hooks::{capture, pools};
+use crate::hooks::{capture, context, pools};
 use crate::{hook, report};
 
-/// The runtime, and the device that it serves.
+/// A runtime, and the device that it serves.
 pub struct Active {
     pub runtime: Runtime,
     pub device: i32,
     pub backend: Arc<CudaDevice>,
+    pub pools: pools::DevicePools,
     /// Whether no other device is visible, so that no call needs to ask which one it is on.
     pub is_only_device: bool,
 }
 
-static ACTIVE: OnceLock<Active> = OnceLock::new();
+/// The runtimes at one time. Each start publishes a new list, and no list is ever freed.
+struct Started {
+    runtimes: Vec<&'static Active>,
+    heaps: Range<Addr>,
+}
+
+static STARTED: AtomicPtr<Started> = AtomicPtr::new(null_mut());
 /// The driver does not work in a child of `fork`, and the parent's threads are gone.
 static FORKED: AtomicBool = AtomicBool::new(false);
 
-/// The runtime, if it has started.
 #[inline]
-pub fn active() -> Option<&'static Active> {
-    ACTIVE.get().filter(|_| !FORKED.load(Ordering::Relaxed))
+fn started() -> Option<&'static Started> {
+    // SAFETY: it is null, or a list that is never changed or freed.
+    unsafe { STARTED.load(Ordering::Acquire).as_ref() }
 }
 
-/// The runtime, if `address` is in its heap.
+/// The runtimes that have started, in device order.
+#[inline]
+pub fn all() -> &'static [&'static Active] {
+    started().map_or(&[], |started| &started.runtimes)
+}
+
+/// The runtime, if just one has started. It sees all work, and only it can be dormant.
+#[inline]
+pub fn sole() -> Option<&'static Active> {
+    if let &[active] = all() { Some(active) } else { None }
+}
+
+/// One range that covers every heap, if there is any. Not all of it need be a heap's.
+#[inline]
+pub fn heaps() -> Option<Range<Addr>> {
+    started().map(|started| started.heaps.clone())
+}
+
+/// The runtime whose heap `address` is in.
 #[inline]
 pub fn owner_of(address: Addr) -> Option<&'static Active> {
-    active().filter(|active| active.runtime.heap().contains(&address))
+    all().iter().copied().find(|active| active.runtime.heap().contains(&address))
+}
+
+/// The runtime of `device`, if it has started.
+pub fn on_device(device: i32) -> Option<&'static Active> {
+    all().iter().copied().find(|active| active.device == device)
+}
+
+/// The runtime that sees all work on `stream`: the sole one, or else that of the stream's device.
+///
+/// # Safety
+/// The stream must be valid.
+#[inline]
+pub unsafe fn watcher_of(stream: Stream) -> Option<&'static Active> {
+    match all() {
+        [] => None,
+        &[active] => Some(active),
+        // SAFETY: the stream is valid.
+        _ => on_device(unsafe { context::device_of(stream) }?),
+    }
 }
 
 /// The settings, and the cap on host memory that they come to.
@@ -52,34 +98,49 @@ pub fn settings() -> Result<&'static (Settings, u64), Status> {
 
 /// The runtime for `device`, started if need be. `None` leaves the device to the driver.
 pub fn runtime_for(device: i32) -> Result<Option<&'static Active>, Status> {
-    if FORKED.load(Ordering::Relaxed) {
-        return Ok(None);
-    }
-    if active().is_none() {
-        static STARTING: Mutex<()> = Mutex::new(());
-        static WATCH_FORKS: Once = Once::new();
+    static STARTING: Mutex<()> = Mutex::new(());
+    static WATCH_FORKS: Once = Once::new();
+    if on_device(device).is_none() && !FORKED.load(Ordering::Relaxed) {
         // Before the lock, which the child of another thread's fork would inherit taken.
         // SAFETY: it is a function of this library, which is never unloaded.
         WATCH_FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) });
         let _alone = STARTING.lock();
-        if active().is_none() {
-            let (settings, host_limit) = settings()?;
-            if let Some(marker) = &settings.marker {
+        if on_device(device).is_none() {
+            let ((settings, host_limit), is_first) = (settings()?, all().is_empty());
+            if let Some(marker) = settings.marker.as_ref().filter(|_| is_first) {
                 _ = std::fs::File::options().append(true).open(marker).and_then(|mut file| file.write(b"."));
             }
-            let started = start(device, settings, *host_limit).map_err(report::failure)?;
-            pools::note_current_pool(device);
-            ACTIVE.get_or_init(|| started);
+            publish(start(device, settings, *host_limit).map_err(report::failure)?);
             capture::wake_if_any_open();
-            // SAFETY: it is a function of this library, which is never unloaded.
-            unsafe { libc::atexit(at_exit) };
+            if is_first {
+                // SAFETY: it is a function of this library, which is never unloaded.
+                unsafe { libc::atexit(at_exit) };
+            }
         }
     }
-    let served = active().filter(|active| active.device == device);
-    if served.is_none() {
-        report::notice("vramp pages one GPU in each process; memory on the others is left to the driver");
+    Ok(on_device(device))
+}
+
+fn publish(active: Active) {
+    let mut heaps = active.runtime.heap();
+    let mut runtimes = [all(), &[&*Box::leak(Box::new(active))]].concat();
+    runtimes.sort_by_key(|active| active.device);
+    if let Some(before) = self::heaps() {
+        heaps = heaps.start.min(before.start)..heaps.end.max(before.end);
+        // A kernel that goes by unread on one device could name the buffers of another.
+        runtimes.iter().for_each(|active| active.runtime.wake());
     }
-    Ok(served)
+    STARTED.store(Box::leak(Box::new(Started { runtimes, heaps })), Ordering::Release);
+}
+
+/// Where the runtime that is starting writes a file. All but the first add their device to the name.
+fn destination(pattern: &Path, device: i32) -> Destination {
+    let mut pattern = pattern.as_os_str().to_owned();
+    if !all().is_empty() {
+        pattern.push(format!(".device{device}"));
+        report::notice("each further GPU is recorded in a file of its own, whose name ends in .deviceN");
+    }
+    Destination::new(pattern.as_ref(), std::process::id())
 }
 
 fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp::Result<Active> {
@@ -89,14 +150,20 @@ fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp::Result<Ac
     config.policy = settings.policy;
     config.on_background_start = hook::bypass_on_this_thread;
     [config.record, config.timeline] = [&settings.record, &settings.timeline]
-        .map(|pattern| pattern.as_ref().map(|pattern| Destination::new(pattern, std::process::id())));
+        .map(|pattern| pattern.as_ref().map(|pattern| destination(pattern, ordinal)));
     config.corrupt_fetch = std::env::var("VRAMP_TEST_CORRUPT").ok().and_then(|number| number.parse().ok());
     if config.corrupt_fetch.is_some() {
         report::say("VRAMP_TEST_CORRUPT is set: one page will be damaged on purpose");
     }
     let is_only_device = cuda::device_count()? == 1;
     let runtime = without_signals(|| Runtime::new(device.clone(), config))?;
-    Ok(Active { runtime, device: ordinal, backend: device, is_only_device })
+    Ok(Active {
+        runtime,
+        device: ordinal,
+        backend: device,
+        pools: pools::DevicePools::of(ordinal),
+        is_only_device,
+    })
 }
 
 /// Threads that `start_threads` makes inherit a full signal mask, and so take none of the program's.
@@ -114,12 +181,13 @@ fn without_signals<T>(start_threads: impl FnOnce() -> T) -> T {
 
 extern "C" fn in_forked_child() {
     FORKED.store(true, Ordering::Relaxed);
+    STARTED.store(null_mut(), Ordering::Relaxed);
 }
 
 extern "C" fn at_exit() {
     _ = std::panic::catch_unwind(|| {
-        if let (Some(active), Ok((settings, _))) = (active(), settings()) {
-            active.runtime.stop_background();
+        all().iter().for_each(|active| active.runtime.stop_background());
+        for (active, (settings, _)) in all().iter().flat_map(|active| Some((active, settings().ok()?))) {
             report::conclude(settings, &active.runtime.stats());
         }
     });

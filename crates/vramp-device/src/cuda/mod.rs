@@ -22,6 +22,8 @@ const OLDEST_VERSION: i32 = 12040;
 /// Where reservations go if they can. The driver's own choice, near 2^40, makes pairs of ordinary
 /// integers in kernel parameters look like pointers.
 const UNLIKELY_ADDRESS: Addr = 0x6db7_0000_0000;
+/// The lowest address asked for so far. Later reservations go just below, so one range covers all.
+static LOWEST_HINT: Mutex<Option<Addr>> = Mutex::new(None);
 
 /// Calls a driver function and checks its status. With `out`, it returns the first argument.
 macro_rules! call {
@@ -217,9 +219,13 @@ impl Device for CudaDevice {
 
     fn reserve(&self, len: u64, align: u64) -> Result<Addr> {
         let _scope = self.enter()?;
+        let mut lowest = LOWEST_HINT.lock();
+        let below = |lowest: Addr| lowest.saturating_sub(len) & !(align.max(self.info.granularity) - 1);
+        let hint = lowest.map_or(UNLIKELY_ADDRESS, below);
+        *lowest = Some(hint);
         // SAFETY: the call only writes its result.
         unsafe {
-            call!(cuMemAddressReserve(out, len, align, UNLIKELY_ADDRESS, 0))
+            call!(cuMemAddressReserve(out, len, align, hint, 0))
                 .or_else(|_| call!(cuMemAddressReserve(out, len, align, 0, 0)))
         }
     }

@@ -4,7 +4,7 @@ use vramp::{Layout, Queue};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
-use super::context::{current_device, device_of, drain};
+use super::context::{current_context_account, current_device, device_of, drain, fence_if_foreign};
 use super::{capture, pools};
 use crate::hook::{Call, hooks};
 use crate::process::{self, Active};
@@ -37,7 +37,9 @@ unsafe fn allocate(
 unsafe fn allocate_now(call: &Call<impl Fn() -> Status>, out: *mut Addr, bytes: u64) -> Status {
     match current_device().filter(|_| !out.is_null() && bytes > 0).map(process::runtime_for) {
         // SAFETY: `out` is not null.
-        Some(Ok(Some(active))) => unsafe { allocate(active, out, bytes, pools::NO_POOL, None) },
+        Some(Ok(Some(active))) => unsafe {
+            allocate(active, out, bytes, current_context_account(active), None)
+        },
         Some(Err(status)) => status,
         _ => call.forward(),
     }
@@ -61,15 +63,18 @@ unsafe fn allocate_ordered(
         let Some(queue) = call.queue(stream).filter(|_| !out.is_null() && bytes > 0) else {
             return call.forward();
         };
-        let active = match process::active().filter(|active| active.is_only_device) {
+        let active = match process::sole().filter(|active| active.is_only_device) {
             Some(active) => Some(active),
-            None => match device_of(queue.stream).map(process::runtime_for).transpose() {
+            None => match pool
+                .map_or_else(|| device_of(queue.stream), pools::device_of)
+                .map(process::runtime_for)
+                .transpose()
+            {
                 Ok(active) => active.flatten(),
                 Err(status) => return status,
             },
         };
-        let account = pool.map_or_else(pools::current_account, pools::account_of);
-        match active.zip(account) {
+        match active.and_then(|active| Some((active, pools::account_in(active, pool)?))) {
             Some((active, account)) => allocate(active, out, bytes, account, Some(queue)),
             None => outside_the_heap(call),
         }
@@ -79,12 +84,12 @@ unsafe fn allocate_ordered(
 /// Forwards an allocation that vramp does not serve. If the driver is out of memory, unused frames
 /// go back to it first.
 fn outside_the_heap(call: &Call<impl Fn() -> Status>) -> Status {
-    match (call.forward(), process::active()) {
-        (sys::OUT_OF_MEMORY, Some(active)) => {
-            active.runtime.trim(0);
+    match call.forward() {
+        sys::OUT_OF_MEMORY if !process::all().is_empty() => {
+            process::all().iter().for_each(|active| active.runtime.trim(0));
             call.forward()
         }
-        (status, _) => status,
+        status => status,
     }
 }
 
@@ -111,7 +116,7 @@ hooks! { |call, real|
         let Some(active) = process::owner_of(address) else { return call.forward() };
         // Programs rely on the driver's habit of waiting for the device here. That would end a
         // capture, and the runtime does not need it.
-        let is_plain = active.runtime.find(address).is_some_and(|buffer| buffer.account == pools::NO_POOL);
+        let is_plain = active.runtime.find(address).is_some_and(|buffer| !pools::is_pool(buffer.account));
         if is_plain && !capture::is_any_open() {
             active.runtime.fence_dormant_launches();
             drain(0);
@@ -122,7 +127,7 @@ hooks! { |call, real|
         let Some(active) = process::owner_of(address) else { return call.forward() };
         // A capture can free only what a graph allocated, and the driver says so.
         let Some(queue) = call.queue(stream) else { return call.forward() };
-        active.runtime.free(address, Some(queue)).map_or_else(report::failure, |()| sys::SUCCESS)
+        fence_if_foreign(active, queue).and_then(|()| active.runtime.free(address, Some(queue))).map_or_else(report::failure, |()| sys::SUCCESS)
     }
 
     "cuMemAllocManaged" 6000 fn cuMemAllocManaged(out: *mut Addr, bytes: u64, flags: u32) {

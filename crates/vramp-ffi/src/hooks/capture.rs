@@ -36,7 +36,7 @@ pub unsafe fn is_capturing(stream: Handle) -> bool {
 pub fn wake_if_any_open() {
     // If both start at once, at least one sees the other.
     fence(Ordering::SeqCst);
-    if let Some(active) = process::active().filter(|_| is_any_open()) {
+    if let Some(active) = process::sole().filter(|_| is_any_open()) {
         active.runtime.wake();
     }
 }

@@ -1,6 +1,7 @@
 //! Contexts and modules: which device a call is on, and what must be forgotten when they go.
 
-use vramp::Awaited;
+use parking_lot::RwLock;
+use vramp::{Awaited, Operation, Queue};
 use vramp_device::Stream;
 use vramp_device::cuda::Scope;
 use vramp_device::cuda::sys::{self, Handle, Status};
@@ -8,10 +9,60 @@ use vramp_device::cuda::sys::{self, Handle, Status};
 use super::pools;
 use super::sync::host_wait;
 use crate::hook::{Call, hooks};
-use crate::{process, report, scan};
+use crate::process::{self, Active};
+use crate::{report, scan};
 
 vramp_device::driver_functions! {
     fn cuCtxSynchronize();
+}
+
+/// Contexts have the even accounts, and pools the odd ones.
+const PRIMARY_CONTEXT: u32 = 0;
+const FIRST_CREATED_CONTEXT: u32 = 2;
+
+/// The other contexts in which the program has allocated. A destroyed one is 0.
+static CREATED: RwLock<Vec<Handle>> = RwLock::new(Vec::new());
+
+/// The account of this thread's context, which is on a runtime's device.
+pub fn current_context_account(active: &Active) -> u32 {
+    let mut context = 0;
+    // SAFETY: the call only writes its result.
+    unsafe { sys::cuCtxGetCurrent(&mut context) };
+    if context == active.backend.context() {
+        return PRIMARY_CONTEXT;
+    }
+    let mut created = CREATED.write();
+    let place = |wanted| created.iter().position(|&other| other == wanted);
+    let index = place(context).or_else(|| place(0)).unwrap_or(created.len());
+    match created.get_mut(index) {
+        Some(place) => *place = context,
+        None => created.push(context),
+    }
+    FIRST_CREATED_CONTEXT + 2 * index as u32
+}
+
+/// The context that an account stands for, or 0.
+pub fn context_of_account(active: &Active, account: u32) -> Handle {
+    match account {
+        _ if pools::is_pool(account) => 0,
+        PRIMARY_CONTEXT => active.backend.context(),
+        _ => CREATED.read()[(account - FIRST_CREATED_CONTEXT) as usize / 2],
+    }
+}
+
+/// Lets a runtime follow all work so far on `queue`, of which it may have seen only what named its heap.
+///
+/// # Safety
+/// The queue must be valid, and not capturing.
+#[inline]
+pub unsafe fn fence_if_foreign(active: &Active, queue: Queue) -> vramp::Result<()> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        if process::watcher_of(queue.stream).is_some_and(|watcher| std::ptr::eq(watcher, active)) {
+            return Ok(());
+        }
+        active.runtime.submit(queue, const { Operation::named("work of another device") }, &[], || {})
+    }
 }
 
 /// The device of this thread's context, if it has one.
@@ -32,7 +83,10 @@ pub unsafe fn device_of(stream: Stream) -> Option<i32> {
         if context == 0 && sys::cuStreamGetCtx(stream.handle, &mut context) != sys::SUCCESS {
             return None;
         }
-        Scope::enter(context).ok().and_then(|_scope| current_device())
+        let known = process::all().iter().find(|active| active.backend.context() == context);
+        known
+            .map(|active| active.device)
+            .or_else(|| Scope::enter(context).ok().and_then(|_scope| current_device()))
     }
 }
 
@@ -51,14 +105,14 @@ pub unsafe fn drain(context: Handle) {
 /// Forgets what is known of every kernel, since the handles of unloaded ones are used again.
 fn forget_kernels() {
     scan::forget_layouts();
-    process::active().into_iter().for_each(|active| active.runtime.forget_operations());
+    process::all().iter().for_each(|active| active.runtime.forget_operations());
 }
 
 /// # Safety
 /// No other thread may be using the device, as the driver requires of a reset.
 unsafe fn reset(call: &Call<impl Fn() -> Status>, device: i32) -> Status {
     forget_kernels();
-    let Some(active) = process::active().filter(|active| active.device == device) else {
+    let Some(active) = process::on_device(device) else {
         return call.forward();
     };
     let mut status = sys::SUCCESS;
@@ -66,7 +120,7 @@ unsafe fn reset(call: &Call<impl Fn() -> Status>, device: i32) -> Status {
     unsafe {
         drain(active.backend.context());
         // As with the driver's own memory, only what came from a pool survives.
-        active.runtime.outlive_reset(pools::NO_POOL, || {
+        active.runtime.outlive_reset(PRIMARY_CONTEXT, || {
             if let Err(error) = active.backend.across_reset(|| status = call.forward()) {
                 status = report::failure(error.into());
             }
@@ -79,8 +133,7 @@ unsafe fn reset(call: &Call<impl Fn() -> Status>, device: i32) -> Status {
 /// The context must be null or valid.
 unsafe fn before_destroy(context: Handle) {
     forget_kernels();
-    if let Some(active) = process::active().filter(|active| ![0, active.backend.context()].contains(&context))
-    {
+    for active in process::all().iter().filter(|active| ![0, active.backend.context()].contains(&context)) {
         // SAFETY: the context is valid, and has no work left once it is drained.
         unsafe {
             drain(context);

@@ -37,7 +37,7 @@ fn memory_type(address: Addr) -> u32 {
 
 /// Whether a copy makes the host wait, by the driver's rules. Only a recording pays to find out.
 fn blocks(symbol: &str, sides: [Addr; 2]) -> Blocks {
-    if !process::active().is_some_and(|active| active.runtime.is_observed()) {
+    if !process::all().iter().any(|active| active.runtime.is_observed()) {
         return Blocks::Never;
     }
     match (sides.map(memory_type), symbol.contains("Async")) {

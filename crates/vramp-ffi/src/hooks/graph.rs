@@ -124,11 +124,11 @@ unsafe fn copy_from(
             "vramp cannot page for a graph that kernels launch; run this program without vramp",
         );
     }
-    let Some(active) = process::active().filter(|_| graph != 0) else { return call.forward() };
+    let Some(heaps) = process::heaps().filter(|_| graph != 0) else { return call.forward() };
     // SAFETY: the graph is valid.
-    let reach = unsafe { Reach::of(graph, &active.runtime.heap()) };
+    let reach = unsafe { Reach::of(graph, &heaps) };
     let operands = reach.as_ref().map_or(&[Use::Everything][..], |reach| &reach.operands);
-    let status = active.runtime.with_mapped(operands, || call.forward()).unwrap_or_else(report::failure);
+    let status = crate::hook::with_mapped(operands, || call.forward());
     if status == sys::SUCCESS {
         // SAFETY: the call has succeeded.
         match (unsafe { *executable }, reach) {
@@ -169,7 +169,7 @@ hooks! { |call, real|
 
     "cuGraphLaunch" 10000 fn cuGraphLaunch | cuGraphLaunch_ptsz(executable: Handle, stream: Handle) {
         let reach = GRAPHS.read().get(&executable).cloned();
-        if let Some(active) = process::active().filter(|_| reach.as_ref().is_none_or(|reach| reach.records_events)) {
+        for active in process::all().iter().filter(|_| reach.as_ref().is_none_or(|reach| reach.records_events)) {
             active.runtime.forget_event(None);
         }
         let operation = Operation::keyed(executable as u64, "graph");

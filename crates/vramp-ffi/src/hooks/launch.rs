@@ -44,10 +44,10 @@ unsafe fn launch(
     extra: Pointers,
 ) -> Status {
     // SAFETY: the stream is valid.
-    let Some(active) = process::active().filter(|_| unsafe { !is_capturing(call.resolve(stream)) }) else {
+    let Some(heaps) = process::heaps().filter(|_| unsafe { !is_capturing(call.resolve(stream)) }) else {
         return call.forward();
     };
-    if active.runtime.is_dormant() {
+    if let Some(active) = process::sole().filter(|active| active.runtime.is_dormant()) {
         // SAFETY: the stream is valid, and the hooks tell the runtime of captures and of its end.
         let launch = unsafe { call.queue(stream).and_then(|queue| active.runtime.dormant_launch(queue)) };
         if let Some(launch) = launch {
@@ -57,7 +57,7 @@ unsafe fn launch(
     let mut uses = Uses::new();
     // SAFETY: as the caller promises.
     unsafe {
-        match scan_launch(function, params, extra, &active.runtime.heap(), &mut uses) {
+        match scan_launch(function, params, extra, &heaps, &mut uses) {
             Ok(()) => call.submit(stream, Operation::looked_up(function as u64, name_of), &uses),
             Err(error) => report::unreadable_launch(error),
         }

@@ -2,7 +2,7 @@
 
 mod alloc;
 pub mod capture;
-mod context;
+pub mod context;
 mod copy;
 mod graph;
 mod launch;

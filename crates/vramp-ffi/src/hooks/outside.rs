@@ -11,8 +11,8 @@ use crate::{process, report};
 
 /// Pins the buffers at `addresses` until they are freed, then goes on.
 fn pinned(addresses: &[Addr], then: impl FnOnce() -> Status) -> Status {
-    match process::active().map(|active| active.runtime.pin(addresses)) {
-        Some(Err(error)) => report::failure(error),
+    match process::all().iter().try_for_each(|active| active.runtime.pin(addresses)) {
+        Err(error) => report::failure(error),
         _ => then(),
     }
 }

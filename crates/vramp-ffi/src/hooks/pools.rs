@@ -8,12 +8,13 @@ use vramp_device::cuda::sys::{self, Handle, Status};
 
 use crate::abi::PoolProperties;
 use crate::hook::{Call, hooks};
-use crate::process;
+use crate::process::{self, Active};
 
-/// The account of allocations that come from no pool.
-pub const NO_POOL: u32 = 0;
+/// Pools have the odd accounts, and contexts the even ones.
 const DEFAULT_POOL: u32 = 1;
-const FIRST_CREATED_POOL: u32 = 2;
+const FIRST_CREATED_POOL: u32 = 3;
+/// In place of the account of a pool that the driver serves.
+const NOT_SERVED: u32 = 0;
 
 const RESERVED_NOW: u32 = 5;
 const RESERVED_PEAK: u32 = 6;
@@ -25,57 +26,94 @@ vramp_device::driver_functions! {
     fn cuDeviceGetMemPool(pool: *mut Handle, device: i32);
 }
 
-struct Pools {
+/// The ordinary pools that the program created, and their devices. A destroyed one is 0.
+static CREATED: RwLock<Vec<(Handle, i32)>> = RwLock::new(Vec::new());
+
+/// A device's default pool, and the account of its current one.
+pub struct DevicePools {
+    device: i32,
     default: Handle,
-    /// The ordinary pools that the program created, and their devices. A destroyed one is 0.
-    created: Vec<(Handle, i32)>,
+    current: AtomicU32,
 }
 
-static POOLS: RwLock<Pools> = RwLock::new(Pools { default: 0, created: Vec::new() });
-/// The account of the device's current pool, or `NO_POOL` if the driver serves that pool.
-static CURRENT: AtomicU32 = AtomicU32::new(NO_POOL);
+impl DevicePools {
+    /// Asks the driver.
+    pub fn of(device: i32) -> DevicePools {
+        let pools =
+            DevicePools { device, default: default_pool(device), current: AtomicU32::new(NOT_SERVED) };
+        pools.note_current();
+        pools
+    }
 
-/// The account of a pool that the heap serves.
-pub fn account_of(pool: Handle) -> Option<u32> {
-    account_on(process::active()?.device, pool)
-}
+    fn note_current(&self) {
+        let mut current = 0;
+        // SAFETY: the call only writes its result.
+        unsafe { cuDeviceGetMemPool(&mut current, self.device) };
+        self.current.store(self.account_of(current).unwrap_or(NOT_SERVED), Ordering::Release);
+    }
 
-fn account_on(device: i32, pool: Handle) -> Option<u32> {
-    let pools = (pool != 0).then(|| POOLS.read())?;
-    let created = || pools.created.iter().position(|&created| created == (pool, device));
-    if pool == pools.default { Some(DEFAULT_POOL) } else { Some(FIRST_CREATED_POOL + created()? as u32) }
-}
+    fn account_of(&self, pool: Handle) -> Option<u32> {
+        let created = || CREATED.read().iter().position(|&created| created == (pool, self.device));
+        match pool {
+            0 => None,
+            _ if pool == self.default => Some(DEFAULT_POOL),
+            _ => Some(FIRST_CREATED_POOL + 2 * created()? as u32),
+        }
+    }
 
-/// The pool that an account stands for, or 0.
-pub fn pool_of(account: u32) -> Handle {
-    match account {
-        NO_POOL => 0,
-        DEFAULT_POOL => POOLS.read().default,
-        _ => POOLS.read().created[(account - FIRST_CREATED_POOL) as usize].0,
+    /// The pool that an account stands for, or 0.
+    pub fn pool_of(&self, account: u32) -> Handle {
+        match account {
+            _ if !is_pool(account) => 0,
+            DEFAULT_POOL => self.default,
+            _ => CREATED.read()[(account - FIRST_CREATED_POOL) as usize / 2].0,
+        }
     }
 }
 
-/// The account of the device's current pool, if the heap serves it.
+/// A device's default pool, or 0 if it has no pools.
+fn default_pool(device: i32) -> Handle {
+    let mut pool = 0;
+    // SAFETY: the call only writes its result.
+    unsafe { cuDeviceGetDefaultMemPool(&mut pool, device) };
+    pool
+}
+
+/// Whether an account is a pool's.
+pub fn is_pool(account: u32) -> bool {
+    account % 2 == 1
+}
+
+/// The account of `pool`, or of the device's current pool, if a runtime's heap serves it.
 #[inline]
-pub fn current_account() -> Option<u32> {
-    Some(CURRENT.load(Ordering::Acquire)).filter(|&account| account != NO_POOL)
+pub fn account_in(active: &Active, pool: Option<Handle>) -> Option<u32> {
+    match pool {
+        Some(pool) => active.pools.account_of(pool),
+        None => Some(active.pools.current.load(Ordering::Acquire)).filter(|&account| account != NOT_SERVED),
+    }
 }
 
-/// Asks the driver which pools are the default and the current one.
-pub fn note_current_pool(device: i32) {
-    let (mut default, mut current) = (0, 0);
-    // SAFETY: the calls only write their results. A device without pools leaves them 0.
-    unsafe {
-        cuDeviceGetDefaultMemPool(&mut default, device);
-        cuDeviceGetMemPool(&mut current, device);
-    }
-    POOLS.write().default = default;
-    CURRENT.store(account_on(device, current).unwrap_or(NO_POOL), Ordering::Release);
+/// The runtime that serves a pool, if it has started, and the pool's account.
+fn server_of(pool: Handle) -> Option<(&'static Active, u32)> {
+    process::all().iter().find_map(|&active| Some((active, active.pools.account_of(pool)?)))
+}
+
+/// The device of an ordinary pool.
+pub fn device_of(pool: Handle) -> Option<i32> {
+    let created = || CREATED.read().iter().find(|created| created.0 == pool).map(|created| created.1);
+    let among_defaults = || {
+        let mut count = 0;
+        // SAFETY: the call only writes its result.
+        unsafe { sys::cuDeviceGetCount(&mut count) };
+        (0..count).find(|&device| default_pool(device) == pool)
+    };
+    (pool != 0).then_some(())?;
+    server_of(pool).map(|(active, _)| active.device).or_else(created).or_else(among_defaults)
 }
 
 fn change_current_pool(call: &Call<impl Fn() -> Status>) -> Status {
     let status = call.forward();
-    process::active().into_iter().for_each(|active| note_current_pool(active.device));
+    process::all().iter().for_each(|active| active.pools.note_current());
     status
 }
 
@@ -90,12 +128,12 @@ hooks! { |call, real|
     "cuMemPoolCreate" 11020 fn cuMemPoolCreate(out: *mut Handle, properties: *const PoolProperties) {
         let status = call.forward();
         if status == sys::SUCCESS && (*properties).is_ordinary() {
-            POOLS.write().created.push((*out, (*properties).location.id));
+            CREATED.write().push((*out, (*properties).location.id));
         }
         status
     }
     "cuMemPoolDestroy" 11020 fn cuMemPoolDestroy(pool: Handle) {
-        POOLS.write().created.iter_mut().filter(|created| created.0 == pool).for_each(|created| created.0 = 0);
+        CREATED.write().iter_mut().filter(|created| created.0 == pool).for_each(|created| created.0 = 0);
         change_current_pool(&call)
     }
     "cuDeviceSetMemPool" 11020 fn cuDeviceSetMemPool(device: i32, pool: Handle) {
@@ -105,7 +143,7 @@ hooks! { |call, real|
         change_current_pool(&call)
     }
     "cuMemPoolTrimTo" 11020 fn cuMemPoolTrimTo(pool: Handle, keep: u64) {
-        if let Some(active) = account_of(pool).and(process::active()) {
+        if let Some((active, _)) = server_of(pool) {
             active.runtime.trim(keep);
         }
         call.forward()
@@ -113,7 +151,7 @@ hooks! { |call, real|
     "cuMemPoolGetAttribute" 11020 fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, value: *mut c_void) {
         // The driver's own figure covers whatever it served from the pool itself.
         let status = call.forward();
-        if let (sys::SUCCESS, Some((active, account))) = (status, process::active().zip(account_of(pool))) {
+        if let (sys::SUCCESS, Some((active, account))) = (status, server_of(pool)) {
             let account = active.runtime.with_account(account, |account| *account);
             let figure = match attribute {
                 RESERVED_NOW => account.reserved.now,
@@ -128,7 +166,7 @@ hooks! { |call, real|
     }
     "cuMemPoolSetAttribute" 11020 fn cuMemPoolSetAttribute(pool: Handle, attribute: u32, value: *mut c_void) {
         let status = call.forward();
-        if let (sys::SUCCESS, Some((active, account))) = (status, process::active().zip(account_of(pool))) {
+        if let (sys::SUCCESS, Some((active, account))) = (status, server_of(pool)) {
             active.runtime.with_account(account, |account| match attribute {
                 RESERVED_PEAK => account.reserved.peak = account.reserved.now,
                 USED_PEAK => account.used.peak = account.used.now,

@@ -7,16 +7,15 @@ use vramp::{Buffer, Config};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Status};
 
-use super::context::current_device;
-use super::pools;
+use super::context::{context_of_account, current_device};
 use crate::abi::{MEMORY_DEVICE, items};
 use crate::hook::hooks;
 use crate::process::{self, Active};
 
 const SYNC_MEMORY_OPERATIONS: u32 = 6;
 const HOST_POINTER: u32 = 4;
-/// Keeps buffer ids apart from the driver's, which count up from 1.
-const FIRST_BUFFER_ID: u64 = 1 << 48;
+/// Keeps buffer ids apart from each other's, and from the driver's, which count up from 1.
+const IDS_PER_DEVICE: u64 = 1 << 48;
 
 /// Writes one `CUpointer_attribute` of the buffer at `address`, if there is such an attribute.
 ///
@@ -29,14 +28,14 @@ unsafe fn describe(
     attribute: u32,
     out: *mut c_void,
 ) -> Status {
-    let pool = pools::pool_of(buffer.account) as u64;
+    let pool = active.pools.pool_of(buffer.account) as u64;
     let (value, size): (u64, usize) = match attribute {
-        1 => (if pool == 0 { active.backend.context() as u64 } else { 0 }, 8), // context
-        2 => (MEMORY_DEVICE.into(), 4),                                        // memory type
-        3 => (address, 8),                                                     // device pointer
+        1 => (context_of_account(active, buffer.account) as u64, 8), // context
+        2 => (MEMORY_DEVICE.into(), 4),                              // memory type
+        3 => (address, 8),                                           // device pointer
         HOST_POINTER => (0, 8),
         SYNC_MEMORY_OPERATIONS | 8 | 10 | 15 | 21 => (0, 4), // managed; fit for IPC, RDMA, decompression
-        7 | 20 => (FIRST_BUFFER_ID + buffer.serial, 8),      // buffer id, block id
+        7 | 20 => (IDS_PER_DEVICE * (1 + active.device as u64) + buffer.serial, 8), // buffer id, block id
         9 => (active.device as u64, 4),                      // device
         11 | 19 => (buffer.start, 8),                        // start of the range, of the mapping
         12 | 18 => (buffer.bytes, 8),                        // size of the range, of the mapping
@@ -55,11 +54,9 @@ unsafe fn describe(
 }
 
 /// The memory that a device appears to have: VRAM and host memory together.
-fn apparent_total(device: i32, total: u64) -> Result<Option<u64>, Status> {
+fn apparent_total(total: u64) -> Result<u64, Status> {
     let (settings, host_limit) = process::settings()?;
-    let is_served = process::active().is_none_or(|active| active.device == device);
-    Ok(is_served
-        .then(|| settings.vram.map_or(total, |vram| vram.of(total).min(total)).saturating_add(*host_limit)))
+    Ok(settings.vram.map_or(total, |vram| vram.of(total).min(total)).saturating_add(*host_limit))
 }
 
 /// The memory that appears free. Libraries size workspaces by it, so it is what would fit in VRAM,
@@ -105,12 +102,11 @@ hooks! { |call, real|
         let Some(device) = current_device().filter(|_| real(&mut free, &mut total) == sys::SUCCESS) else {
             return call.forward();
         };
-        let (settings, apparent) = match process::settings().and_then(|(settings, _)| Ok((settings, apparent_total(device, total)?))) {
-            Ok((settings, Some(apparent))) => (settings, apparent),
-            Ok((_, None)) => return call.forward(),
+        let (settings, apparent) = match process::settings().and_then(|(settings, _)| Ok((settings, apparent_total(total)?))) {
+            Ok(both) => both,
             Err(status) => return status,
         };
-        let free = match process::active() {
+        let free = match process::on_device(device) {
             Some(Active { runtime, .. }) => apparent_free(runtime.config().vram, runtime.stats().live_bytes, runtime.room()),
             None => apparent_free(Config::budget(settings.vram, free, total), 0, u64::MAX),
         };
@@ -120,8 +116,8 @@ hooks! { |call, real|
     }
     "cuDeviceTotalMem" 3020 fn cuDeviceTotalMem_v2(total: *mut u64, device: i32) {
         match call.forward() {
-            sys::SUCCESS => apparent_total(device, *total).map_or_else(|status| status, |apparent| {
-                *total = apparent.unwrap_or(*total);
+            sys::SUCCESS => apparent_total(*total).map_or_else(|status| status, |apparent| {
+                *total = apparent;
                 sys::SUCCESS
             }),
             status => status,

@@ -2,10 +2,27 @@
 
 use std::cell::Cell;
 
+use vramp::Queue;
+use vramp_device::Stream;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use crate::hook::{Call, hooks};
-use crate::{process, report};
+use crate::process::{self, Active};
+use crate::report;
+
+/// The runtime that sees all work on `stream`, and the queue, if work would run on it now.
+///
+/// # Safety
+/// The stream must be valid.
+unsafe fn watched(
+    call: &Call<impl Fn() -> Status>,
+    stream: Handle,
+) -> Option<(&'static Active, Option<Queue>)> {
+    // SAFETY: the stream is valid.
+    unsafe {
+        Some((process::watcher_of(Stream { handle: call.resolve(stream), context: 0 })?, call.queue(stream)))
+    }
+}
 
 /// Forwards a call that records or waits for `event`, and tells the runtime through `tell`.
 ///
@@ -14,16 +31,16 @@ use crate::{process, report};
 unsafe fn order(
     call: &Call<impl Fn() -> Status>,
     stream: Handle,
-    tell: impl FnOnce(&vramp::Runtime, Option<vramp::Queue>, &dyn Fn() -> bool) -> vramp::Result<()>,
+    tell: impl FnOnce(&vramp::Runtime, Option<Queue>, &dyn Fn() -> bool) -> vramp::Result<()>,
 ) -> Status {
-    let Some(active) = process::active() else { return call.forward() };
+    // SAFETY: the stream is valid.
+    let Some((active, queue)) = (unsafe { watched(call, stream) }) else { return call.forward() };
     let status = Cell::new(None);
     let forward = || {
         status.set(Some(call.forward()));
         status.get() == Some(sys::SUCCESS)
     };
-    // SAFETY: the stream is valid.
-    match tell(&active.runtime, unsafe { call.queue(stream) }, &forward) {
+    match tell(&active.runtime, queue, &forward) {
         Ok(()) => status.get().unwrap_or_else(|| call.forward()),
         Err(error) => report::failure(error),
     }
@@ -45,14 +62,14 @@ unsafe fn record(call: &Call<impl Fn() -> Status>, event: Handle, stream: Handle
 }
 
 fn destroy_stream(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
-    if let Some(active) = process::active().filter(|_| stream > sys::STREAM_PER_THREAD) {
+    for active in process::all().iter().filter(|_| stream > sys::STREAM_PER_THREAD) {
         active.runtime.forget_queues(|queue| queue.stream.handle == stream);
     }
     call.forward()
 }
 
 fn destroy_event(call: &Call<impl Fn() -> Status>, event: Handle) -> Status {
-    if let Some(active) = process::active() {
+    for active in process::all() {
         active.runtime.forget_event(Some(event));
     }
     call.forward()
@@ -71,8 +88,7 @@ hooks! { |call, real|
         // Waiting for a captured event draws the stream into the capture, where no fence may go.
         if super::capture::is_any_open() {
             let status = call.forward();
-            let waiting = process::active().filter(|_| status == sys::SUCCESS).and_then(|active| Some((active, call.queue(stream)?)));
-            let Some((active, queue)) = waiting else { return status };
+            let Some((active, Some(queue))) = (status == sys::SUCCESS).then(|| watched(&call, stream)).flatten() else { return status };
             return active.runtime.waited_for_event(event, queue).map_or_else(report::failure, |()| status);
         }
         order(&call, stream, |runtime, queue, forward| {

@@ -3,6 +3,7 @@
 use vramp::Awaited;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
+use super::context::current_device;
 use crate::hook::hooks;
 use crate::process;
 
@@ -11,10 +12,14 @@ use crate::process;
 /// # Safety
 /// A queue that `awaited` gives must not be capturing.
 pub unsafe fn host_wait(awaited: impl FnOnce() -> Option<Awaited>, wait: impl Fn() -> Status) -> Status {
-    let observed = process::active().filter(|active| active.runtime.is_observed());
-    let Some((active, awaited)) = observed.and_then(|active| Some((active, awaited()?))) else {
-        return wait();
+    let is_observed = process::all().iter().any(|active| active.runtime.is_observed());
+    let Some(awaited) = is_observed.then(awaited).flatten() else { return wait() };
+    let active = match awaited {
+        // SAFETY: the driver waits only for a valid stream.
+        Awaited::Queue(queue) => unsafe { process::watcher_of(queue.stream) },
+        _ => process::sole().or_else(|| process::on_device(current_device()?)),
     };
+    let Some(active) = active else { return wait() };
     let mut status = sys::SUCCESS;
     let succeeds = || {
         status = wait();
