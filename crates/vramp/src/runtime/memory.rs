@@ -1,7 +1,7 @@
 //! The device's side of the heap: its address ranges, frames and mappings.
 //!
-//! Each frame is mapped at a private alias for its whole life. Bytes move between aliases, so the
-//! program can never see a page half copied.
+//! Bytes move between private aliases of frames, so the program can never see a page half copied.
+//! A VRAM frame gets its alias at its first transfer, which spares a job that fits half its maps.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,6 +22,7 @@ pub(super) struct Memory {
     /// The heap, then the aliases.
     start: Addr,
     frames: Mutex<FxHashMap<FrameId, Frame>>,
+    aliased: Mutex<FxHashSet<FrameId>>,
     mapped: Mutex<FxHashSet<PageId>>,
     pub observer: Option<Arc<Observer>>,
 }
@@ -38,6 +39,7 @@ impl Memory {
             geometry,
             start,
             frames: Mutex::default(),
+            aliased: Mutex::default(),
             mapped: Mutex::default(),
             observer: None,
         })
@@ -63,9 +65,21 @@ impl Memory {
         self.start + offset
     }
 
-    pub fn alias(&self, frame: FrameId) -> Addr {
+    fn alias_address(&self, frame: FrameId) -> Addr {
         let before = if frame.tier == Tier::Host { self.geometry.vram_frames } else { 0 };
         self.heap().end + u64::from(before + frame.index) * self.geometry.page_bytes
+    }
+
+    /// The alias of a frame that the caller's step owns, mapped if need be.
+    pub fn alias(&self, id: FrameId) -> Result<Addr> {
+        if !self.aliased.lock().contains(&id) {
+            let _span = self.span("map");
+            let frame = self.frames.lock()[&id];
+            // SAFETY: the frame exists, and no other step can be mapping its alias.
+            unsafe { self.device.map(self.alias_address(id), &[frame], self.geometry.page_bytes) }?;
+            self.aliased.lock().insert(id);
+        }
+        Ok(self.alias_address(id))
     }
 
     fn page_address(&self, page: PageId) -> Addr {
@@ -76,23 +90,24 @@ impl Memory {
         let _span = self.span(if id.tier == Tier::Host { "create host frame" } else { "create frame" });
         let tier = if id.tier == Tier::Host { vramp_device::Tier::Host } else { vramp_device::Tier::Vram };
         let frame = self.device.create_frame(tier, self.geometry.page_bytes)?;
-        // SAFETY: the pager numbers each frame once, so the alias is unmapped. The frame is new.
-        unsafe {
-            let mapped = self.device.map(self.alias(id), &[frame], self.geometry.page_bytes);
-            mapped.inspect_err(|_| _ = self.device.destroy_frame(frame))?;
-        }
         self.frames.lock().insert(id, frame);
+        // A host frame is made for a transfer, and its slow map would hold up the others if it waited.
+        if id.tier == Tier::Host {
+            self.alias(id).inspect_err(|_| _ = self.destroy(id))?;
+        }
         Ok(())
     }
 
     pub fn destroy(&self, id: FrameId) -> Result<()> {
         let _span = self.span("destroy frame");
-        // SAFETY: the pager destroys only frames that exist, are idle and are mapped at no page.
-        unsafe {
-            self.device.unmap(self.alias(id), self.geometry.page_bytes)?;
-            // Without its alias the frame is of no use, so a failure here cannot give it back.
-            _ = self.device.destroy_frame(self.frames.lock().remove(&id).expect("the frame exists"));
+        if self.aliased.lock().contains(&id) {
+            // SAFETY: the alias is mapped, and the pager destroys only frames that are idle.
+            unsafe { self.device.unmap(self.alias_address(id), self.geometry.page_bytes) }?;
+            self.aliased.lock().remove(&id);
         }
+        let frame = self.frames.lock().remove(&id).expect("the frame exists");
+        // SAFETY: it is mapped at no page either. If the driver refuses it, it is not used again.
+        _ = unsafe { self.device.destroy_frame(frame) };
         Ok(())
     }
 

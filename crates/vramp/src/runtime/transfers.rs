@@ -79,13 +79,16 @@ impl Transfers {
     pub fn start(&mut self, step: &Step, memory: &Memory) -> Result<()> {
         let mut transfer = Transfer { step: step.clone(), events: SmallVec::new(), sums: None };
         let queued = match step {
-            Step::Check { frame, extents, .. } => self.hash(&mut transfer, memory.alias(*frame), extents),
-            Step::Save { from, to, extents, .. } => self
-                .save(&mut transfer, memory.alias(*to), memory.alias(*from), extents)
-                .and_then(|()| self.hash(&mut transfer, memory.alias(*from), extents)),
-            Step::Load { from, to, extents, .. } => self
-                .corrupt_if_due(memory.alias(*from), extents)
-                .and_then(|()| self.load(&mut transfer, memory.alias(*to), memory.alias(*from), extents)),
+            Step::Check { frame, extents, .. } => self.hash(&mut transfer, memory.alias(*frame)?, extents),
+            Step::Save { from, to, extents, .. } => {
+                let (from, to) = (memory.alias(*from)?, memory.alias(*to)?);
+                self.save(&mut transfer, to, from, extents)
+                    .and_then(|()| self.hash(&mut transfer, from, extents))
+            }
+            Step::Load { from, to, extents, .. } => {
+                let (from, to) = (memory.alias(*from)?, memory.alias(*to)?);
+                self.corrupt_if_due(from, extents).and_then(|()| self.load(&mut transfer, to, from, extents))
+            }
             _ => unreachable!("only transfers are queued"),
         };
         match queued {

@@ -79,3 +79,11 @@ fn allocating_and_freeing_make_no_device_call_once_warm() {
     assert_eq!(CALLS.get(), 0);
     rig.finish();
 }
+
+#[test]
+fn a_job_that_fits_maps_each_frame_once() {
+    let rig = Rig::new(config(8, 64));
+    rig.allocate(0, 6 * PAGE - 8).unwrap();
+    assert_eq!([rig.device.count("create_frame"), rig.device.count("map")], [6, 6]);
+    rig.finish();
+}

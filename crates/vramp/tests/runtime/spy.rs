@@ -60,6 +60,11 @@ impl Spy {
         self.ledger.lock().injected
     }
 
+    /// How many calls of one kind have succeeded.
+    pub fn count(&self, call: &str) -> u64 {
+        self.ledger.lock().succeeded.get(call).copied().unwrap_or(0)
+    }
+
     /// The call that made each thing that is still there.
     pub fn leaks(&self) -> Vec<&'static str> {
         let ledger = self.ledger.lock();
