@@ -18,6 +18,8 @@ pub struct Capture {
     pub id: u64,
     pub device: usize,
     pub work: Vec<Work>,
+    /// The graph that it adds to, unless it makes a new one.
+    graph: Option<Handle>,
     thread: usize,
     mode: u32,
     has_blocking_stream: bool,
@@ -91,6 +93,32 @@ impl Driver {
     }
 }
 
+fn begin(stream: Handle, graph: Option<Handle>, mode: u32) -> Result {
+    require(mode <= RELAXED)?;
+    let mut driver = lock()?;
+    let origin = driver.resolve(stream)?;
+    let stream = &driver.streams[&origin];
+    if stream.kind == Kind::Legacy {
+        return Err(Status::CaptureUnsupported);
+    }
+    if stream.capture.is_some() {
+        return Err(Status::IllegalState);
+    }
+    let id = new_handle() as u64;
+    let capture = Capture {
+        id,
+        device: stream.device,
+        work: Vec::new(),
+        graph,
+        thread: this_thread(),
+        mode,
+        has_blocking_stream: false,
+        invalidated: false,
+    };
+    driver.captures.insert(origin, capture);
+    driver.join_capture(origin, id)
+}
+
 entry_points! {
     #[since(10010)]
     fn cuThreadExchangeStreamCaptureMode(mode: Out<u32>) {
@@ -100,28 +128,12 @@ entry_points! {
 
     #[since(10010, cuStreamBeginCapture_v2_ptsz)]
     fn cuStreamBeginCapture_v2(stream: Handle, mode: u32) {
-        require(mode <= RELAXED)?;
-        let mut driver = lock()?;
-        let origin = driver.resolve(stream)?;
-        let stream = &driver.streams[&origin];
-        if stream.kind == Kind::Legacy {
-            return Err(Status::CaptureUnsupported);
-        }
-        if stream.capture.is_some() {
-            return Err(Status::IllegalState);
-        }
-        let id = new_handle() as u64;
-        let capture = Capture {
-            id,
-            device: stream.device,
-            work: Vec::new(),
-            thread: this_thread(),
-            mode,
-            has_blocking_stream: false,
-            invalidated: false,
-        };
-        driver.captures.insert(origin, capture);
-        driver.join_capture(origin, id)
+        begin(stream, None, mode)
+    }
+
+    #[since(12030, cuStreamBeginCaptureToGraph_ptsz)]
+    fn cuStreamBeginCaptureToGraph(stream: Handle, graph: Handle, _after: usize, _edges: usize, _count: usize, mode: u32) {
+        begin(stream, Some(graph), mode)
     }
 
     #[since(10000, cuStreamEndCapture_ptsz)]
@@ -139,7 +151,9 @@ entry_points! {
         if capture.invalidated {
             return Err(Status::CaptureInvalidated);
         }
-        graph.set(driver.graphs.create(capture.work))
+        let filled = capture.graph.unwrap_or_else(|| driver.graphs.create());
+        capture.work.into_iter().try_for_each(|work| driver.graphs.append(filled, work).map(drop))?;
+        graph.set(filled)
     }
 
     #[since(10000, cuStreamIsCapturing_ptsz)]

@@ -45,6 +45,17 @@ impl End3D {
 }
 
 impl Transfer {
+    pub fn unstaged(shape: Copy3D) -> Transfer {
+        Transfer { shape, staged: None }
+    }
+
+    /// Checks both ends, and gives where each starts.
+    pub fn check(&self, driver: &Driver) -> Result<[Addr; 2]> {
+        let ends = [self.shape.to, self.shape.from];
+        ends.iter().try_for_each(|end| end.check(&self.shape, driver).map(drop))?;
+        Ok(ends.map(|end| end.row(0, 0)))
+    }
+
     pub fn run(&self) {
         let (shape, width) = (self.shape, self.shape.width as usize);
         for (index, (to, from)) in shape.to.rows(shape).zip(shape.from.rows(shape)).enumerate() {

@@ -180,7 +180,16 @@ impl Driver {
         extra: Option<Pointers>,
     ) -> Result {
         self.current()?;
-        let LaunchConfig { geometry, stream } = config;
+        self.submit(config.stream, self.kernel_work(config.geometry, f, params, extra)?)
+    }
+
+    pub fn kernel_work(
+        &self,
+        geometry: Geometry,
+        f: Handle,
+        params: Pointers,
+        extra: Option<Pointers>,
+    ) -> Result<Work> {
         let (_, code) = self.code.function(f)?;
         let threads = geometry.block.iter().fold(1u32, |product, &side| product.saturating_mul(side));
         require(!geometry.grid.contains(&0) && (1..=1024).contains(&threads))?;
@@ -189,7 +198,7 @@ impl Driver {
         let packed: Vec<u128> = bytes.as_chunks().0.iter().copied().map(u128::from_ne_bytes).collect();
         let params = code.layout.iter().map(|(offset, _)| packed.as_ptr() as usize + offset).collect();
         let launch = Launch { function: f, entry: code.entry, geometry, packed, params };
-        self.submit(stream, Work::Kernel(Arc::new(launch)))
+        Ok(Work::Kernel(Arc::new(launch)))
     }
 }
 

@@ -57,6 +57,9 @@ impl Driver {
     /// Classifies a range. It must not leave its allocation, nor cross addresses that would fault.
     pub fn space(&self, start: Addr, len: u64) -> Result<Space> {
         let end = start.checked_add(len).filter(|_| start != 0).ok_or(Status::InvalidValue)?;
+        if self.is_graph_memory(start) {
+            return Ok(Space::Device);
+        }
         if self.vmm.reservation(start).is_some() {
             let mut at = start;
             while at < end {

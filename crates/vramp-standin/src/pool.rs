@@ -5,7 +5,7 @@ use vramp_device::{Addr, Tier};
 
 use crate::abi::{Handle, In, Location, MemoryProps, Out};
 use crate::driver::{Driver, lock, new_handle};
-use crate::status::{Result, Status, complain, require};
+use crate::status::{Result, Status, require};
 
 const REUSE_POLICIES: std::ops::RangeInclusive<u32> = 1..=3;
 const RELEASE_THRESHOLD: u32 = 4;
@@ -42,20 +42,14 @@ impl Driver {
     fn pool(&mut self, pool: Handle) -> Result<&mut Pool> {
         self.pools.get_mut(&pool).ok_or(Status::InvalidValue)
     }
-
-    /// Resolves a stream that must not be capturing, since graphs here have no memory nodes.
-    fn uncaptured(&mut self, stream: Handle) -> Result<Handle> {
-        let stream = self.resolve(stream)?;
-        match self.capture_of(stream)? {
-            Some(_) => Err(complain(Status::NotSupported, format_args!("graphs cannot allocate or free"))),
-            None => Ok(stream),
-        }
-    }
 }
 
 fn allocate(start: Out<Addr>, len: u64, pool: Option<Handle>, stream: Handle) -> Result {
     let mut driver = lock()?;
-    let stream = driver.uncaptured(stream)?;
+    let stream = driver.resolve(stream)?;
+    if let Some(at) = driver.allocate_in_capture(stream, len)? {
+        return start.set(at);
+    }
     let pool = pool.unwrap_or(driver.gpus[driver.streams[&stream].device].default_pool);
     let device = driver.pool(pool)?.device;
     start.set(0)?;
@@ -80,8 +74,8 @@ entry_points! {
     #[since(11020, cuMemFreeAsync_ptsz)]
     fn cuMemFreeAsync(start: Addr, stream: Handle) {
         let mut driver = lock()?;
-        let stream = driver.uncaptured(stream)?;
-        if start == 0 {
+        let stream = driver.resolve(stream)?;
+        if start == 0 || driver.free_for_graph(stream, start)? {
             return Ok(());
         }
         let block = driver.take_block(start, Tier::Vram)?;

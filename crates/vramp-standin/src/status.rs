@@ -47,6 +47,7 @@ statuses! {
     CaptureImplicit = 906, c"CUDA_ERROR_STREAM_CAPTURE_IMPLICIT", c"the legacy stream would join a capture";
     CapturedEvent = 907, c"CUDA_ERROR_CAPTURED_EVENT", c"the event was recorded in a capture";
     CaptureWrongThread = 908, c"CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD", c"another thread began the capture";
+    GraphUpdateFailure = 910, c"CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE", c"the graphs differ too much";
 }
 
 impl From<vramp_device::Error> for Status {

@@ -10,6 +10,7 @@ use crate::abi::Memset;
 use crate::copy::Transfer;
 use crate::driver::PATIENCE;
 use crate::export::IS_STREAM;
+use crate::graph::Condition;
 use crate::kernel::Launch;
 
 /// A host function, or a kernel whose argument is the address of its packed parameters.
@@ -22,6 +23,8 @@ pub enum Work {
     Memset(Memset),
     Host(HostFunction, usize),
     Graph(Arc<[Work]>),
+    Conditional(Condition, Arc<[Work]>),
+    Memory { at: Addr, frees: bool },
     WriteWord { at: Addr, value: u32 },
     WaitWord { at: Addr, value: u32, passes: fn(u32, u32) -> bool },
 }
@@ -42,6 +45,9 @@ impl Work {
             // SAFETY: the program passed the function and its argument together.
             Work::Host(function, data) => unsafe { function(data) },
             Work::Graph(ref work) => work.iter().for_each(Work::run),
+            Work::Conditional(condition, ref bodies) => condition.run(bodies),
+            // A graph allocates and frees when it is launched.
+            Work::Memory { .. } => {}
             Work::WriteWord { at, value } => word(at).store(value, Ordering::SeqCst),
             Work::WaitWord { at, value, passes } => {
                 let start = Instant::now();
