@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 TAIL_LINES = 25
+KEPT_LINES = 2000
 
 
 class Failure(Exception):
@@ -36,24 +37,41 @@ class Child:
             start_new_session=True,
         )
         self._lines: queue.Queue[str | None] = queue.Queue()
-        self._tail: deque[str] = deque(maxlen=TAIL_LINES)
+        self._errors: deque[str] = deque(maxlen=KEPT_LINES)
         self._tail_reader = threading.Thread(target=self._read_errors, daemon=True)
         self._tail_reader.start()
         threading.Thread(target=self._read_output, daemon=True).start()
 
     def _read_output(self) -> None:
-        for line in self._process.stdout or ():
-            self._lines.put(line.rstrip("\n"))
+        assert self._process.stdout
+        with self._process.stdout as output:
+            for line in output:
+                self._lines.put(line.rstrip("\n"))
         self._lines.put(None)
 
     def _read_errors(self) -> None:
-        for line in self._process.stderr or ():
-            self._tail.append(line)
+        assert self._process.stderr
+        with self._process.stderr as errors:
+            for line in errors:
+                self._errors.append(line)
 
     @property
     def tail(self) -> str:
         """The last lines of standard error."""
-        return "".join(self._tail.copy())
+        return "".join(list(self._errors.copy())[-TAIL_LINES:])
+
+    @property
+    def errors(self) -> str:
+        """Standard error, or its end if it is very long."""
+        return "".join(self._errors.copy())
+
+    @property
+    def status(self) -> int | None:
+        """The exit status, or minus the signal that ended the child; `None` while it runs."""
+        return self._process.poll()
+
+    def interrupt(self) -> None:
+        self._process.send_signal(signal.SIGINT)
 
     def send(self, line: str) -> None:
         """Writes a line. If the child has died, the next wait says how."""

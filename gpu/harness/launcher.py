@@ -18,6 +18,9 @@ UNSET = (
     "VRAMP_VRAM",
     "VRAMP_HOST",
     "VRAMP_POLICY",
+    "VRAMP_KEEP_ALLOCATOR",
+    "VRAMP_SAFE",
+    "VRAMP_CHECK",
     "VRAMP_RECORD",
     "VRAMP_TIMELINE",
     "VRAMP_TEST_CORRUPT",
@@ -51,6 +54,9 @@ class Launcher:
     def vramp(self, *arguments: str) -> Child:
         return self.child([self._vramp, *arguments])
 
+    def under_vramp(self, command: Sequence[str], flags: Sequence[str], stats: Path) -> list[str]:
+        return [self._vramp, "run", "--stats", str(stats), *flags, "--", *command]
+
     def program(
         self,
         label: str,
@@ -64,7 +70,7 @@ class Launcher:
         stats = None
         if vramp is not None:
             stats = self.scratch / f"stats-{len(self._children)}.json"
-            command = [self._vramp, "run", "--stats", str(stats), *vramp, "--", *command]
+            command = self.under_vramp(command, vramp, stats)
         return Run(label, self.child(command, env), stats, self.timeout, gated=gated)
 
     def job(
