@@ -63,7 +63,7 @@ impl Copy2d {
 
 /// One side of `CUDA_MEMCPY3D` and of `CUDA_MEMCPY3D_PEER`.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Side3d {
     pub x: u64,
     pub y: u64,
@@ -80,7 +80,7 @@ pub struct Side3d {
 
 /// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Copy3d {
     pub sides: [Side3d; 2],
     pub width: u64,
@@ -173,7 +173,11 @@ pub struct KernelNode {
 #[derive(Default)]
 pub struct MemsetNode {
     pub address: Addr,
-    pub rest: [u64; 4],
+    pub pitch: u64,
+    pub value: u32,
+    pub element: u32,
+    pub width: u64,
+    pub height: u64,
 }
 
 /// The `count` items at `start`, or none if it is null.

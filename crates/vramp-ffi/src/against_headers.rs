@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use vramp_device::cuda::sys::{Access, AllocationProperties, Location};
 
 use crate::abi::*;
+use crate::hooks::graph::abi::{AnyNode, ConditionalNode, CopyNode, OperationsNode};
 use crate::lookup::all_hooks;
 
 /// The version that brought per-thread default streams.
@@ -63,7 +64,12 @@ fn layout_claims(version: i32) -> Vec<String> {
     }
     layout!(KernelNode, == CUDA_KERNEL_NODE_PARAMS_v2:
         function = "func", params = "kernelParams", extra = "extra", kernel = "kern", context = "ctx");
-    layout!(MemsetNode, == CUDA_MEMSET_NODE_PARAMS: address = "dst");
+    layout!(MemsetNode, == CUDA_MEMSET_NODE_PARAMS:
+        address = "dst", pitch = "pitch", element = "elementSize", width = "width", height = "height");
+    layout!(AnyNode, == CUgraphNodeParams: kind = "type", body = "kernel", body = "graph.graph");
+    layout!(CopyNode, == CUDA_MEMCPY_NODE_PARAMS: copy = "copyParams");
+    layout!(OperationsNode, == CUDA_BATCH_MEM_OP_NODE_PARAMS: count = "count", operations = "paramArray");
+    layout!(ConditionalNode, <= CUDA_CONDITIONAL_NODE_PARAMS: count = "size", bodies = "phGraph_out");
     claims
 }
 

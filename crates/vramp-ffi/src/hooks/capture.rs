@@ -3,6 +3,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
+use parking_lot::Mutex;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use crate::hook::{Call, hooks};
@@ -13,6 +14,8 @@ vramp_device::driver_functions! {
 }
 
 static OPEN: AtomicUsize = AtomicUsize::new(0);
+/// The stream that began each open capture.
+static ORIGINS: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
 
 /// Whether any capture may be open.
 #[inline]
@@ -41,12 +44,33 @@ pub fn wake_if_any_open() {
     }
 }
 
-fn begin(call: &Call<impl Fn() -> Status>) -> Status {
+fn begin(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
     OPEN.fetch_add(1, Ordering::AcqRel);
     wake_if_any_open();
     let status = call.forward();
-    if status != sys::SUCCESS {
-        OPEN.fetch_sub(1, Ordering::AcqRel);
+    match status {
+        sys::SUCCESS => ORIGINS.lock().push(call.resolve(stream)),
+        _ => _ = OPEN.fetch_sub(1, Ordering::AcqRel),
+    }
+    status
+}
+
+/// Takes `stream` off the list of origins, and says whether it was there.
+fn take_origin(stream: Handle) -> bool {
+    let mut origins = ORIGINS.lock();
+    origins.iter().position(|&origin| origin == stream).map(|index| origins.swap_remove(index)).is_some()
+}
+
+/// Calls `destroy`. A capture ends with the stream that began it.
+pub fn destroying(stream: Handle, destroy: impl FnOnce() -> Status) -> Status {
+    // Before the driver can give its handle to another stream.
+    let was_origin = stream > sys::STREAM_PER_THREAD && is_any_open() && take_origin(stream);
+    let status = destroy();
+    if was_origin {
+        match status {
+            sys::SUCCESS => _ = OPEN.fetch_sub(1, Ordering::AcqRel),
+            _ => ORIGINS.lock().push(stream),
+        }
     }
     status
 }
@@ -59,7 +83,7 @@ unsafe fn end(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
     // SAFETY: the stream is valid.
     let is_open = || unsafe { is_capturing(call.resolve(stream)) };
     let (was_open, status) = (is_open(), call.forward());
-    if was_open && !is_open() {
+    if was_open && !is_open() && take_origin(call.resolve(stream)) {
         OPEN.fetch_sub(1, Ordering::AcqRel);
     }
     status
@@ -67,20 +91,20 @@ unsafe fn end(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
 
 hooks! { |call, real|
     "cuStreamBeginCapture" 10000 fn cuStreamBeginCapture | cuStreamBeginCapture_ptsz(stream: Handle) {
-        begin(&call)
+        begin(&call, stream)
     }
     "cuStreamBeginCapture" 10010 fn cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(stream: Handle, mode: u32) {
-        begin(&call)
+        begin(&call, stream)
     }
     "cuStreamBeginCaptureToGraph" 12030 fn cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(
         stream: Handle, graph: Handle, dependencies: usize, edges: usize, count: usize, mode: u32,
     ) {
-        begin(&call)
+        begin(&call, stream)
     }
     "cuStreamBeginRecaptureToGraph" 13030 fn cuStreamBeginRecaptureToGraph | cuStreamBeginRecaptureToGraph_ptsz(
         stream: Handle, mode: u32, graph: Handle, callback: usize, data: usize,
     ) {
-        begin(&call)
+        begin(&call, stream)
     }
     "cuStreamEndCapture" 10000 fn cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Handle, graph: *mut Handle) {
         end(&call, stream)

@@ -4,7 +4,7 @@ mod alloc;
 pub mod capture;
 pub mod context;
 mod copy;
-mod graph;
+pub mod graph;
 mod launch;
 mod memset;
 mod outside;
@@ -19,6 +19,7 @@ pub const ALL: &[&[crate::hook::Hook]] = &[
     context::HOOKS,
     copy::HOOKS,
     graph::HOOKS,
+    graph::building::HOOKS,
     launch::HOOKS,
     memset::HOOKS,
     outside::HOOKS,

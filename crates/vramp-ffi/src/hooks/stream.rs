@@ -65,7 +65,7 @@ fn destroy_stream(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
     for active in process::all().iter().filter(|_| stream > sys::STREAM_PER_THREAD) {
         active.runtime.forget_queues(|queue| queue.stream.handle == stream);
     }
-    call.forward()
+    super::capture::destroying(stream, || call.forward())
 }
 
 fn destroy_event(call: &Call<impl Fn() -> Status>, event: Handle) -> Status {

@@ -8,6 +8,7 @@ mod dormant;
 mod memory;
 mod mover;
 mod observed;
+mod parts;
 mod queues;
 mod timeline;
 mod transfers;
