@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 use vramp::{Operation, Queue, Use};
@@ -11,7 +12,7 @@ use vramp_device::Stream;
 use vramp_device::cuda::Symbol;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
-use crate::hooks::capture;
+use crate::hooks::{capture, peers};
 use crate::process::Active;
 use crate::{lookup, process, report};
 
@@ -75,7 +76,11 @@ macro_rules! hooks {
 }
 pub(crate) use hooks;
 
-static PANICKED: AtomicBool = AtomicBool::new(false);
+/// What hooks do: their bodies, unless a panic or a fork has ended that.
+static MODE: AtomicU8 = AtomicU8::new(SERVING);
+const SERVING: u8 = 0;
+const PANICKED: u8 = 1;
+const FORKED: u8 = 2;
 
 thread_local! {
     /// Set inside a hook, so that a tool which the driver calls back passes straight through.
@@ -86,6 +91,23 @@ thread_local! {
 /// Makes every driver call of this thread pass straight through.
 pub fn bypass_on_this_thread() {
     INSIDE.set(true);
+}
+
+/// Whether this thread is in a hook, as it may be when a signal handler runs.
+pub fn is_inside() -> bool {
+    INSIDE.get()
+}
+
+/// Makes every call pass straight through in the children of later forks. Once the driver has started
+/// it refuses them all, and any lock may have been inherited taken.
+pub fn watch_forks() {
+    extern "C" fn in_child() {
+        MODE.store(FORKED, Ordering::Relaxed);
+        process::disown();
+    }
+    static WATCHING: Once = Once::new();
+    // SAFETY: it is a function of this library, which is never unloaded.
+    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
 /// Numbers a thread's default streams, and forgets them when it ends.
@@ -129,12 +151,14 @@ impl<F: Fn() -> Status> Call<F> {
             if inside.get() {
                 return self.forward();
             }
-            if PANICKED.load(Ordering::Relaxed) {
-                return sys::UNKNOWN;
+            match MODE.load(Ordering::Relaxed) {
+                SERVING => {}
+                FORKED => return self.forward(),
+                _ => return sys::UNKNOWN,
             }
             inside.set(true);
             let status = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
-                PANICKED.store(true, Ordering::Relaxed);
+                MODE.store(PANICKED, Ordering::Relaxed);
                 report::say("an internal error stopped vramp, and GPU calls will fail; please report it");
                 sys::UNKNOWN
             });
@@ -200,11 +224,15 @@ impl<F: Fn() -> Status> Call<F> {
         uses: &[Use],
         enqueue: impl FnOnce() -> Status,
     ) -> Status {
-        if process::all().is_empty() {
-            return enqueue();
-        }
+        let Some(first) = process::all().first() else { return enqueue() };
         // SAFETY: the stream is valid, and `queue` gives none that is capturing.
         unsafe {
+            if !first.is_only_device {
+                match peers::admit(self.symbol, self.resolve(stream), uses) {
+                    sys::SUCCESS => {}
+                    status => return status,
+                }
+            }
             // The driver looks a copy's operands up even when it only captures the copy.
             let Some(queue) = self.queue(stream) else { return with_mapped(uses, enqueue) };
             match process::sole() {
@@ -225,7 +253,7 @@ pub fn with_mapped(uses: &[Use], call: impl FnOnce() -> Status) -> Status {
 }
 
 /// Whether any of `uses` may be in a runtime's heap.
-fn names(active: &Active, uses: &[Use]) -> bool {
+pub fn names(active: &Active, uses: &[Use]) -> bool {
     uses.iter().any(|used| match used {
         Use::Buffer(start) | Use::Bytes(std::ops::Range { start, .. }) => {
             active.runtime.heap().contains(start)

@@ -6,6 +6,7 @@
 mod abi;
 #[cfg(test)]
 mod against_headers;
+mod exit;
 mod hook;
 mod hooks;
 mod lookup;

@@ -1,11 +1,11 @@
-//! The process's runtimes, one for each device: their start at its first allocation, and their end.
+//! The process's runtimes, one for each device: each starts at its device's first allocation.
 
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use vramp::{Config, Destination, Runtime, Settings};
@@ -13,8 +13,8 @@ use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{self, CudaDevice};
 use vramp_device::{Addr, Device, Stream};
 
-use crate::hooks::{capture, context, pools};
-use crate::{hook, report};
+use crate::hooks::{capture, context, peers, pools};
+use crate::{exit, hook, report};
 
 /// A runtime, and the device that it serves.
 pub struct Active {
@@ -33,8 +33,7 @@ struct Started {
 }
 
 static STARTED: AtomicPtr<Started> = AtomicPtr::new(null_mut());
-/// The driver does not work in a child of `fork`, and the parent's threads are gone.
-static FORKED: AtomicBool = AtomicBool::new(false);
+static STARTING: Mutex<()> = Mutex::new(());
 
 #[inline]
 fn started() -> Option<&'static Started> {
@@ -96,29 +95,41 @@ pub fn settings() -> Result<&'static (Settings, u64), Status> {
     SETTINGS.get_or_init(read).as_ref().ok_or(sys::INVALID_VALUE)
 }
 
-/// The runtime for `device`, started if need be. `None` leaves the device to the driver.
+/// Calls `act` while no runtime is starting.
+pub fn between_starts<T>(act: impl FnOnce() -> T) -> T {
+    // Before the lock, which the child of another thread's fork would inherit taken.
+    hook::watch_forks();
+    let _alone = STARTING.lock();
+    act()
+}
+
+/// Leaves the runtimes to the parent, in the child of a fork.
+pub fn disown() {
+    STARTED.store(null_mut(), Ordering::Relaxed);
+}
+
+/// The runtime for `device`, started if need be.
 pub fn runtime_for(device: i32) -> Result<Option<&'static Active>, Status> {
-    static STARTING: Mutex<()> = Mutex::new(());
-    static WATCH_FORKS: Once = Once::new();
-    if on_device(device).is_none() && !FORKED.load(Ordering::Relaxed) {
-        // Before the lock, which the child of another thread's fork would inherit taken.
-        // SAFETY: it is a function of this library, which is never unloaded.
-        WATCH_FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) });
-        let _alone = STARTING.lock();
-        if on_device(device).is_none() {
-            let ((settings, host_limit), is_first) = (settings()?, all().is_empty());
-            if let Some(marker) = settings.marker.as_ref().filter(|_| is_first) {
-                _ = std::fs::File::options().append(true).open(marker).and_then(|mut file| file.write(b"."));
-            }
-            publish(start(device, settings, *host_limit).map_err(report::failure)?);
-            capture::wake_if_any_open();
-            if is_first {
-                // SAFETY: it is a function of this library, which is never unloaded.
-                unsafe { libc::atexit(at_exit) };
-            }
-        }
+    if on_device(device).is_none() {
+        between_starts(|| on_device(device).map_or_else(|| add(device), |_| Ok(())))?;
     }
     Ok(on_device(device))
+}
+
+fn add(device: i32) -> Result<(), Status> {
+    let ((settings, host_limit), first) = (settings()?, all().first());
+    if let Some(marker) = settings.marker.as_ref().filter(|_| first.is_none()) {
+        _ = std::fs::File::options().append(true).open(marker).and_then(|mut file| file.write(b"."));
+    }
+    let active = start(device, settings, *host_limit).map_err(report::failure)?;
+    peers::keep_promises(&active).map_err(|error| report::failure(error.into()))?;
+    match first {
+        Some(first) => active.runtime.join(&first.runtime),
+        None => without_signals(exit::prepare),
+    }
+    publish(active);
+    capture::wake_if_any_open();
+    Ok(())
 }
 
 fn publish(active: Active) {
@@ -177,18 +188,4 @@ fn without_signals<T>(start_threads: impl FnOnce() -> T) -> T {
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
         value
     }
-}
-
-extern "C" fn in_forked_child() {
-    FORKED.store(true, Ordering::Relaxed);
-    STARTED.store(null_mut(), Ordering::Relaxed);
-}
-
-extern "C" fn at_exit() {
-    _ = std::panic::catch_unwind(|| {
-        all().iter().for_each(|active| active.runtime.stop_background());
-        for (active, (settings, _)) in all().iter().flat_map(|active| Some((active, settings().ok()?))) {
-            report::conclude(settings, &active.runtime.stats());
-        }
-    });
 }

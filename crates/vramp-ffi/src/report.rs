@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::io::Write;
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use vramp::{Destination, Error, Settings, Stats};
 use vramp_device::Error as DeviceError;
 use vramp_device::cuda::sys::{self, Status};
 use vramp_plan::size::Bytes;
 
-use crate::process;
+use crate::process::{self, Active};
 
 /// Programs probe for the largest allocation and retry failed calls, so each kind of message stops
 /// after this many.
@@ -48,7 +49,10 @@ pub fn refusal(text: &str) -> Status {
 /// Says why a call failed, and returns the status that the driver would have given.
 #[cold]
 pub fn failure(error: Error) -> Status {
-    say_at_most(REPEATS, &error.to_string());
+    // Threads that outlive the driver at exit get the same status without vramp.
+    if !matches!(error, Error::Device(DeviceError::Driver { code: sys::DEINITIALIZED, .. })) {
+        say_at_most(REPEATS, &error.to_string());
+    }
     match error {
         Error::OutOfMemory { .. } | Error::BudgetTooSmall { .. } | Error::Timeout { .. } => {
             sys::OUT_OF_MEMORY
@@ -82,14 +86,46 @@ fn summary(stats: &Stats) -> Vec<String> {
     [memory, paging].into_iter().chain(from_host).collect()
 }
 
+/// A device's own figures, which are told if there are several.
+#[derive(Serialize)]
+struct DeviceFigures {
+    device: i32,
+    #[serde(flatten)]
+    stats: Stats,
+}
+
+#[derive(Serialize)]
+struct Figures {
+    #[serde(flatten)]
+    total: Stats,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    devices: Vec<DeviceFigures>,
+}
+
+impl Figures {
+    fn of(runtimes: &[&Active]) -> Figures {
+        let several = runtimes.iter().filter(|_| runtimes.len() > 1);
+        let devices =
+            several.map(|active| DeviceFigures { device: active.device, stats: active.runtime.stats() });
+        Figures {
+            total: Stats::of_group(runtimes.iter().map(|active| &active.runtime)),
+            devices: devices.collect(),
+        }
+    }
+}
+
 /// Prints the summary and writes the statistics file, as far as the settings ask.
-pub fn conclude(settings: &Settings, stats: &Stats) {
+pub fn conclude(settings: &Settings, runtimes: &[&Active]) {
+    let figures = Figures::of(runtimes);
     if !settings.quiet {
-        summary(stats).into_iter().for_each(say);
+        summary(&figures.total).into_iter().for_each(say);
+        for DeviceFigures { device, stats } in &figures.devices {
+            summary(stats).into_iter().for_each(|line| say(format_args!("GPU {device}: {line}")));
+        }
     }
     if let Some(pattern) = &settings.stats {
         let destination = Destination::new(pattern, std::process::id());
-        let json = serde_json::to_string_pretty(stats).expect("statistics are plain numbers") + "\n";
+        let json = serde_json::to_string_pretty(&figures).expect("statistics are plain numbers") + "\n";
         let written =
             destination.claim().and_then(|(mut file, path)| file.write_all(json.as_bytes()).map(|()| path));
         let asked = &destination.path;

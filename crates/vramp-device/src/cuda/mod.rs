@@ -3,12 +3,13 @@
 mod driver;
 pub mod sys;
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use driver::{Lookup, Symbol, check, find_driver, use_lookup};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use sys::Handle;
 
 use crate::{
@@ -110,6 +111,24 @@ pub struct CudaDevice {
     host_node: i32,
     /// Each loaded kernel's name, module and function.
     kernels: Mutex<Vec<(&'static str, Handle, Handle)>>,
+    /// The devices that can address its mappings, itself first. Locked while a mapping changes.
+    users: RwLock<Vec<sys::Access>>,
+    /// The start and length of each mapping.
+    mappings: Mutex<BTreeMap<Addr, u64>>,
+}
+
+fn access_for(device: i32) -> sys::Access {
+    sys::Access {
+        location: sys::Location { kind: sys::LOCATION_DEVICE, id: device },
+        flags: sys::ACCESS_READ_WRITE,
+    }
+}
+
+/// Whether a device's primary context is alive. Asking does not start it.
+pub fn is_active(device: i32) -> bool {
+    let mut active = 0;
+    // SAFETY: the call only writes its results.
+    unsafe { sys::cuDevicePrimaryCtxGetState(device, &mut 0, &mut active) == sys::SUCCESS && active != 0 }
 }
 
 impl CudaDevice {
@@ -131,7 +150,15 @@ impl CudaDevice {
             let total_memory = call!(cuDeviceTotalMem_v2(out, device))?;
             let info = Info { backend: "cuda", name, total_memory, granularity: 0 };
             let context = AtomicUsize::new(call!(cuDevicePrimaryCtxRetain(out, device))?);
-            let mut opened = CudaDevice { info, device, context, host_node, kernels: Mutex::default() };
+            let mut opened = CudaDevice {
+                info,
+                device,
+                context,
+                host_node,
+                kernels: Mutex::default(),
+                users: RwLock::new(vec![access_for(device)]),
+                mappings: Mutex::default(),
+            };
             let granularity = |tier| call!(cuMemGetAllocationGranularity(out, &opened.properties(tier), 0));
             opened.info.granularity = granularity(Tier::Vram)?.max(granularity(Tier::Host).unwrap_or(0));
             Ok(opened)
@@ -143,19 +170,46 @@ impl CudaDevice {
         self.context.load(Relaxed)
     }
 
-    /// Calls `reset`, which resets the primary context, and brings that context back to life.
+    /// Calls `end`, which resets the primary context or else releases a reference to it, and brings
+    /// that context back to life. Its own reference is set aside for a release, so that the driver
+    /// decides whether that was the last. Returns whether the context ended.
     ///
     /// # Safety
     /// No stream, event or mailbox of the device may be used again.
-    pub unsafe fn across_reset(&self, reset: impl FnOnce()) -> Result<()> {
+    pub unsafe fn across_reset(&self, is_reset: bool, end: impl FnOnce()) -> Result<bool> {
         self.kernels.lock().clear();
-        reset();
-        // SAFETY: a reset leaves references in place, so the new one is given up again at once.
-        let context: Handle = unsafe {
-            let context = call!(cuDevicePrimaryCtxRetain(out, self.device))?;
-            call!(cuDevicePrimaryCtxRelease_v2(self.device)).map(|()| context)?
-        };
-        self.context.store(context, Relaxed);
+        end();
+        // SAFETY: either way, one reference is given up and one is taken.
+        unsafe {
+            // It fails only if the program has released more than it retained.
+            let release = || _ = sys::cuDevicePrimaryCtxRelease_v2(self.device);
+            if !is_reset {
+                release();
+            }
+            let has_ended = is_reset || !is_active(self.device);
+            self.context.store(call!(cuDevicePrimaryCtxRetain(out, self.device))?, Relaxed);
+            if is_reset {
+                release();
+            }
+            Ok(has_ended)
+        }
+    }
+
+    /// Whether `device` can address its mappings.
+    pub fn is_shared_with(&self, device: i32) -> bool {
+        device == self.device || self.users.read().iter().any(|access| access.location.id == device)
+    }
+
+    /// Lets `peer` address its present and future mappings.
+    pub fn share_with(&self, peer: i32) -> Result<()> {
+        let (_scope, mut users, access) = (self.enter()?, self.users.write(), access_for(peer));
+        if users.iter().all(|other| other.location != access.location) {
+            for (&start, &len) in self.mappings.lock().iter() {
+                // SAFETY: the mapping is its own, and stays while `users` is locked.
+                unsafe { call!(cuMemSetAccess(start, len, &access, 1)) }?;
+            }
+            users.push(access);
+        }
         Ok(())
     }
 
@@ -250,16 +304,20 @@ impl Device for CudaDevice {
 
     unsafe fn map(&self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()> {
         let _scope = self.enter()?;
-        let access = sys::Access { location: self.location(Tier::Vram), flags: sys::ACCESS_READ_WRITE };
-        let mut mapped = 0;
+        let (users, mut mapped) = (self.users.read(), 0);
         // SAFETY: the caller owns the range and the frames. Only what was mapped here is undone.
         unsafe {
             let map = |frame: &Frame| {
                 call!(cuMemMap(start + mapped, frame_len, 0, frame.0, 0)).map(|()| mapped += frame_len)
             };
             let result = frames.iter().try_for_each(map);
-            let result = result.and_then(|()| call!(cuMemSetAccess(start, mapped, &access, 1)));
-            if result.is_err() && mapped > 0 {
+            let result =
+                result.and_then(|()| call!(cuMemSetAccess(start, mapped, users.as_ptr(), users.len())));
+            if result.is_ok() {
+                self.mappings
+                    .lock()
+                    .extend((start..start + mapped).step_by(frame_len as usize).map(|at| (at, frame_len)));
+            } else if mapped > 0 {
                 sys::cuMemUnmap(start, mapped);
             }
             result
@@ -267,9 +325,14 @@ impl Device for CudaDevice {
     }
 
     unsafe fn unmap(&self, start: Addr, len: u64) -> Result<()> {
-        let _scope = self.enter()?;
+        let (_scope, _users) = (self.enter()?, self.users.read());
         // SAFETY: the caller owns the mappings.
-        unsafe { call!(cuMemUnmap(start, len)) }
+        unsafe { call!(cuMemUnmap(start, len)) }?;
+        let mut mappings = self.mappings.lock();
+        while let Some((&at, _)) = mappings.range(start..start + len).next() {
+            mappings.remove(&at);
+        }
+        Ok(())
     }
 
     fn create_mailbox(&self, len: u64) -> Result<Addr> {

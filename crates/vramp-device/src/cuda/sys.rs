@@ -11,6 +11,7 @@ pub type Handle = usize;
 pub const SUCCESS: Status = 0;
 pub const INVALID_VALUE: Status = 1;
 pub const OUT_OF_MEMORY: Status = 2;
+pub const DEINITIALIZED: Status = 4;
 pub const NO_DEVICE: Status = 100;
 pub const INVALID_CONTEXT: Status = 201;
 pub const INVALID_HANDLE: Status = 400;
@@ -72,6 +73,7 @@ crate::driver_functions! {
     pub(super) fn cuDeviceTotalMem_v2(bytes: *mut u64, device: i32);
     pub(super) fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32);
     pub(super) fn cuDevicePrimaryCtxRelease_v2(device: i32);
+    pub(super) fn cuDevicePrimaryCtxGetState(device: i32, flags: *mut u32, active: *mut i32);
     pub(super) fn cuCtxGetStreamPriorityRange(least: *mut i32, greatest: *mut i32);
     pub(super) fn cuThreadExchangeStreamCaptureMode(mode: *mut u32);
 

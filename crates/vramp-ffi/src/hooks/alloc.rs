@@ -4,7 +4,9 @@ use vramp::{Layout, Queue};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
-use super::context::{current_context_account, current_device, device_of, drain, fence_if_foreign};
+use super::context::{
+    context_of_account, current_context_account, current_device, device_of, drain, fence_if_foreign,
+};
 use super::{capture, pools};
 use crate::hook::{Call, hooks};
 use crate::process::{self, Active};
@@ -25,7 +27,8 @@ unsafe fn allocate(
 ) -> Status {
     // SAFETY: as the caller promises.
     unsafe {
-        let allocated = active.runtime.allocate(Layout { bytes, align: 1, account }, queue);
+        let allocate = || active.runtime.allocate(Layout { bytes, align: 1, account }, queue);
+        let allocated = allocate().or_else(|error| active.runtime.borrow_host(error, allocate));
         allocated.map(|address| out.write(address)).map_or_else(report::failure, |()| sys::SUCCESS)
     }
 }
@@ -116,10 +119,10 @@ hooks! { |call, real|
         let Some(active) = process::owner_of(address) else { return call.forward() };
         // Programs rely on the driver's habit of waiting for the device here. That would end a
         // capture, and the runtime does not need it.
-        let is_plain = active.runtime.find(address).is_some_and(|buffer| !pools::is_pool(buffer.account));
-        if is_plain && !capture::is_any_open() {
+        let context = active.runtime.find(address).map_or(0, |buffer| context_of_account(active, buffer.account));
+        if context != 0 && !capture::is_any_open() {
             active.runtime.fence_dormant_launches();
-            drain(0);
+            drain(context);
         }
         active.runtime.free(address, None).map_or_else(report::failure, |()| sys::SUCCESS)
     }

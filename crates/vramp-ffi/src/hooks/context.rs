@@ -1,23 +1,21 @@
-//! Contexts and modules: which device a call is on, and what must be forgotten when they go.
+//! Contexts: which device a call is on, and which context a buffer belongs to.
 
 use parking_lot::RwLock;
 use vramp::{Awaited, Operation, Queue};
 use vramp_device::Stream;
 use vramp_device::cuda::Scope;
-use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_device::cuda::sys::{self, Handle};
 
 use super::pools;
 use super::sync::host_wait;
-use crate::hook::{Call, hooks};
 use crate::process::{self, Active};
-use crate::{report, scan};
 
 vramp_device::driver_functions! {
     fn cuCtxSynchronize();
 }
 
 /// Contexts have the even accounts, and pools the odd ones.
-const PRIMARY_CONTEXT: u32 = 0;
+pub const PRIMARY_CONTEXT: u32 = 0;
 const FIRST_CREATED_CONTEXT: u32 = 2;
 
 /// The other contexts in which the program has allocated. A destroyed one is 0.
@@ -48,6 +46,19 @@ pub fn context_of_account(active: &Active, account: u32) -> Handle {
         PRIMARY_CONTEXT => active.backend.context(),
         _ => CREATED.read()[(account - FIRST_CREATED_CONTEXT) as usize / 2],
     }
+}
+
+/// Frees the buffers of a context that is not a primary one.
+///
+/// # Safety
+/// No work may use them any more.
+pub unsafe fn close_account(context: Handle) {
+    let Some(index) = CREATED.read().iter().position(|&other| other == context) else { return };
+    for active in process::all() {
+        // SAFETY: as the caller promises.
+        unsafe { active.runtime.free_account(FIRST_CREATED_CONTEXT + 2 * index as u32) };
+    }
+    CREATED.write()[index] = 0;
 }
 
 /// Lets a runtime follow all work so far on `queue`, of which it may have seen only what named its heap.
@@ -100,69 +111,4 @@ pub unsafe fn drain(context: Handle) {
     _ = unsafe {
         Scope::enter(context).map(|_scope| host_wait(|| Some(Awaited::Everything), || cuCtxSynchronize()))
     };
-}
-
-/// Forgets what is known of every kernel, since the handles of unloaded ones are used again.
-fn forget_kernels() {
-    scan::forget_layouts();
-    process::all().iter().for_each(|active| active.runtime.forget_operations());
-}
-
-/// # Safety
-/// No other thread may be using the device, as the driver requires of a reset.
-unsafe fn reset(call: &Call<impl Fn() -> Status>, device: i32) -> Status {
-    forget_kernels();
-    let Some(active) = process::on_device(device) else {
-        return call.forward();
-    };
-    let mut status = sys::SUCCESS;
-    // SAFETY: the context is retained and drained, and the runtime drops its handles before the reset.
-    unsafe {
-        drain(active.backend.context());
-        // As with the driver's own memory, only what came from a pool survives.
-        active.runtime.outlive_reset(PRIMARY_CONTEXT, || {
-            if let Err(error) = active.backend.across_reset(|| status = call.forward()) {
-                status = report::failure(error.into());
-            }
-        });
-    }
-    status
-}
-
-/// # Safety
-/// The context must be null or valid.
-unsafe fn before_destroy(context: Handle) {
-    forget_kernels();
-    for active in process::all().iter().filter(|active| ![0, active.backend.context()].contains(&context)) {
-        // SAFETY: the context is valid, and has no work left once it is drained.
-        unsafe {
-            drain(context);
-            active.runtime.forget_context(context);
-        }
-    }
-}
-
-hooks! { |call, real|
-    "cuDevicePrimaryCtxReset" 7000 fn cuDevicePrimaryCtxReset(device: i32) {
-        reset(&call, device)
-    }
-    "cuDevicePrimaryCtxReset" 11000 fn cuDevicePrimaryCtxReset_v2(device: i32) {
-        reset(&call, device)
-    }
-    "cuCtxDestroy" 2000 fn cuCtxDestroy(context: Handle) {
-        before_destroy(context);
-        call.forward()
-    }
-    "cuCtxDestroy" 4000 fn cuCtxDestroy_v2(context: Handle) {
-        before_destroy(context);
-        call.forward()
-    }
-    "cuModuleUnload" 2000 fn cuModuleUnload(module: Handle) {
-        forget_kernels();
-        call.forward()
-    }
-    "cuLibraryUnload" 12000 fn cuLibraryUnload(library: Handle) {
-        forget_kernels();
-        call.forward()
-    }
 }

@@ -4,6 +4,7 @@ use vramp::{Blocks, Operation, Use};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
+use super::peers::copy_across;
 use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, MEMORY_DEVICE, bytes, items};
 use crate::hook::{Call, hooks};
 use crate::process;
@@ -129,10 +130,12 @@ unsafe fn batch(
 
 hooks! { |call, real|
     "cuMemcpy" 4000 fn cuMemcpy | cuMemcpy_ptds(to: Addr, from: Addr, len: u64) {
-        in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len))
+        copy_across(&call, None, [to, from], len)
+            .unwrap_or_else(|| in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len)))
     }
     "cuMemcpyAsync" 4000 fn cuMemcpyAsync | cuMemcpyAsync_ptsz(to: Addr, from: Addr, len: u64, stream: Handle) {
-        in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream))
+        copy_across(&call, Some(stream), [to, from], len)
+            .unwrap_or_else(|| in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream)))
     }
     "cuMemcpyHtoD" 3020 fn cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: Addr, from: Addr, len: u64) {
         in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len))
@@ -147,10 +150,12 @@ hooks! { |call, real|
         in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream))
     }
     "cuMemcpyDtoD" 3020 fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: Addr, from: Addr, len: u64) {
-        in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len))
+        copy_across(&call, None, [to, from], len)
+            .unwrap_or_else(|| in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, from + at, len)))
     }
     "cuMemcpyDtoDAsync" 3020 fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(to: Addr, from: Addr, len: u64, stream: Handle) {
-        in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream))
+        copy_across(&call, Some(stream), [to, from], len)
+            .unwrap_or_else(|| in_pieces(&call, stream, [to, from], len, |at, len| real(to + at, from + at, len, stream)))
     }
     "cuMemcpyPeer" 4000 fn cuMemcpyPeer | cuMemcpyPeer_ptds(to: Addr, to_context: Handle, from: Addr, from_context: Handle, len: u64) {
         in_pieces(&call, 0, [to, from], len, |at, len| real(to + at, to_context, from + at, from_context, len))

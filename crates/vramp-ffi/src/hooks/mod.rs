@@ -6,8 +6,10 @@ pub mod context;
 mod copy;
 pub mod graph;
 mod launch;
+mod lifetime;
 mod memset;
 mod outside;
+pub mod peers;
 pub mod pools;
 mod query;
 mod stream;
@@ -16,13 +18,14 @@ mod sync;
 pub const ALL: &[&[crate::hook::Hook]] = &[
     alloc::HOOKS,
     capture::HOOKS,
-    context::HOOKS,
     copy::HOOKS,
     graph::HOOKS,
     graph::building::HOOKS,
     launch::HOOKS,
+    lifetime::HOOKS,
     memset::HOOKS,
     outside::HOOKS,
+    peers::HOOKS,
     pools::HOOKS,
     query::HOOKS,
     stream::HOOKS,

@@ -106,8 +106,10 @@ hooks! { |call, real|
             Ok(both) => both,
             Err(status) => return status,
         };
+        let others = process::all().iter().filter(|active| active.device != device);
+        let to_borrow = others.map(|active| active.runtime.spare_host()).sum::<u64>();
         let free = match process::on_device(device) {
-            Some(Active { runtime, .. }) => apparent_free(runtime.config().vram, runtime.stats().live_bytes, runtime.room()),
+            Some(Active { runtime, .. }) => apparent_free(runtime.config().vram, runtime.stats().live_bytes, runtime.room() + to_borrow),
             None => apparent_free(Config::budget(settings.vram, free, total), 0, u64::MAX),
         };
         free_out.as_mut().into_iter().for_each(|out| *out = free);

@@ -5,6 +5,7 @@ mod buffers;
 mod evict;
 mod frames;
 mod groundwork;
+mod lending;
 mod outlook;
 mod page;
 mod request;

@@ -5,6 +5,7 @@
 mod buffers;
 mod config;
 mod dormant;
+mod group;
 mod memory;
 mod mover;
 mod observed;
@@ -15,7 +16,7 @@ mod transfers;
 mod work;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -72,6 +73,7 @@ struct Shared {
     state: Mutex<State>,
     dormancy: dormant::Dormancy,
     wake_mover: Condvar,
+    group: OnceLock<group::Membership>,
     observer: Option<Arc<Observer>>,
     // Dropped before `memory`, whose frames they use.
     transfers: Mutex<vramp_device::Result<Transfers>>,
@@ -114,6 +116,7 @@ impl Runtime {
             state: Mutex::new(state),
             dormancy: dormant::Dormancy::new(observer.is_none()),
             wake_mover: Condvar::new(),
+            group: OnceLock::new(),
             transfers: Mutex::new(Ok(transfers)),
             observer,
             memory,
@@ -180,24 +183,26 @@ impl Runtime {
         }
     }
 
-    /// Lives through `reset`, which destroys the device's streams, events and kernels but not its
-    /// frames. The buffers of account `doomed` are freed, and all others keep their bytes.
+    /// Frees the buffers of an account, and gives their frames back.
     ///
     /// # Safety
-    /// All of the program's work must have finished.
-    pub unsafe fn outlive_reset(&self, doomed: u32, reset: impl FnOnce()) {
-        self.wake();
+    /// No work may use them any more.
+    pub unsafe fn free_account(&self, number: u32) {
+        self.shared.lock().free_account(number, &self.shared);
+        self.trim(0);
+    }
+
+    /// Lives through `reset`, which destroys the device's own streams, events and kernels but not its
+    /// frames. Every buffer keeps its bytes.
+    ///
+    /// # Safety
+    /// [`forget_context`](Self::forget_context) must have been told of the context that is reset.
+    pub unsafe fn outlive_reset(&self, reset: impl FnOnce()) {
         let (shared, _visit) = (&*self.shared, self.shared.visit());
         let state = &mut shared.lock();
-        let State { queues, pager, .. } = &mut **state;
-        queues.close(|_| true, &*shared.device, &mut pager.clocks);
-        state.free_account(doomed, shared);
-        state.pager.trim(0);
-        shared.catch_up(state);
         shared.finish_steps(state);
         let mut transfers = shared.transfers.lock();
         *transfers = Err(vramp_device::Error::Unavailable("the device is being reset".into()));
-        shared.observer.iter().for_each(|observer| observer.forget_contexts(|_| true));
         reset();
         *transfers = Transfers::new(shared.device.clone(), None);
         transfers.iter_mut().for_each(|transfers| transfers.observer = shared.observer.clone());

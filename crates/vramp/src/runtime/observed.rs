@@ -34,6 +34,7 @@ impl Shared {
 
     #[inline]
     pub(super) fn note_levels(&self, pager: &Pager) {
+        self.tally(pager);
         if let Some(observer) = &self.observer {
             observer.levels(pager.counters());
         }
@@ -42,6 +43,7 @@ impl Shared {
     /// Notes the buffer just allocated at `start`.
     #[inline]
     pub(super) fn note_allocation(&self, pager: &Pager, start: u64, stream: Option<StreamId>) {
+        self.tally(pager);
         if let Some((observer, buffer)) =
             self.observer.as_ref().and_then(|observer| Some((observer, pager.find(start)?)))
         {
@@ -54,6 +56,7 @@ impl Shared {
 
     #[inline]
     pub(super) fn note_free(&self, pager: &Pager, buffer: &BufferInfo, stream: Option<StreamId>) {
+        self.tally(pager);
         if let Some(observer) = &self.observer {
             observer.record(|recorder| recorder.freed(buffer.id.serial, stream.map_or(0, |id| id.0)));
             observer.levels(pager.counters());
