@@ -7,6 +7,7 @@ use crate::abi::{Handle, Out};
 use crate::context;
 use crate::device::PITCH_ALIGNMENT;
 use crate::driver::{Driver, UNIT, lock, new_handle};
+use crate::machine::Charge;
 use crate::status::{Result, Status, require};
 
 /// One allocation: a frame mapped at the start of a reservation. The unit after it stays unmapped.
@@ -20,6 +21,7 @@ pub struct Block {
     pub pool: Option<Handle>,
     cpu: &'static CpuDevice,
     frame: Frame,
+    _charge: Charge,
 }
 
 impl Block {
@@ -40,6 +42,7 @@ impl Driver {
         require(len > 0)?;
         let cpu = self.gpus[device].cpu;
         let rounded = len.checked_next_multiple_of(UNIT).ok_or(Status::OutOfMemory)?;
+        let _charge = self.gpus[device].vram.charge(tier, rounded)?;
         let frame = cpu.create_frame(tier, rounded)?;
         let start = cpu.reserve(rounded + UNIT, 0).inspect_err(|_| {
             // SAFETY: the frame was never mapped.
@@ -47,7 +50,8 @@ impl Driver {
         })?;
         // SAFETY: the frame and the reservation are new.
         unsafe { cpu.map(start, &[frame], rounded) }?;
-        self.blocks.insert(start, Block { id: new_handle() as u64, device, tier, len, pool, cpu, frame });
+        self.blocks
+            .insert(start, Block { id: new_handle() as u64, device, tier, len, pool, cpu, frame, _charge });
         Ok(start)
     }
 

@@ -1,4 +1,4 @@
-//! Primary contexts, and each thread's stack of current ones.
+//! Contexts, and each thread's stack of current ones.
 
 use std::cell::Cell;
 
@@ -6,11 +6,11 @@ use parking_lot::MutexGuard;
 use vramp_device::cpu::Mark;
 
 use crate::abi::{Handle, Out};
-use crate::driver::{self, Driver, lock, new_handle};
+use crate::driver::{self, Driver, Gpu, lock, new_handle};
 use crate::status::{Result, Status, complain};
 
-/// A device's primary context. Its handle stays the same over a reset.
-pub struct Primary {
+/// A context. A primary one's handle stays the same over a reset.
+pub struct Context {
     pub handle: Handle,
     retains: u32,
     active: bool,
@@ -18,9 +18,9 @@ pub struct Primary {
     pub orphans: Vec<Mark>,
 }
 
-impl Primary {
-    pub fn new() -> Primary {
-        Primary { handle: new_handle(), retains: 0, active: false, orphans: Vec::new() }
+impl Context {
+    pub fn new() -> Context {
+        Context { handle: new_handle(), retains: 0, active: false, orphans: Vec::new() }
     }
 }
 
@@ -56,13 +56,13 @@ impl Driver {
     }
 
     /// The device of a live context; null means the current one.
-    fn device_of(&self, context: Handle) -> Result<usize> {
+    pub fn device_of(&self, context: Handle) -> Result<usize> {
         let device = self.owner(if context == 0 { STACK.get()[0] } else { context })?;
-        if self.gpus[device].primary.active { Ok(device) } else { Err(Status::ContextIsDestroyed) }
+        if self.gpus[device].context.active { Ok(device) } else { Err(Status::ContextIsDestroyed) }
     }
 
     fn owner(&self, context: Handle) -> Result<usize> {
-        self.gpus.iter().position(|gpu| gpu.primary.handle == context).ok_or(Status::InvalidContext)
+        self.gpus.iter().position(|gpu| gpu.context.handle == context).ok_or(Status::InvalidContext)
     }
 }
 
@@ -70,7 +70,7 @@ impl Driver {
 pub fn drain(driver: MutexGuard<Driver>, device: usize) -> Result {
     let streams = driver.streams.values().filter(|stream| stream.device == device);
     let mut marks = streams.map(|stream| stream.mark()).collect::<Result<Vec<_>>>()?;
-    marks.extend(driver.gpus[device].primary.orphans.iter().cloned());
+    marks.extend(driver.gpus[device].context.orphans.iter().cloned());
     driver::wait(driver, device, marks)
 }
 
@@ -82,12 +82,11 @@ fn synchronize(context: Handle) -> Result {
 }
 
 /// Destroys all that a context owns. Pool memory, frames and mappings are not among that.
-fn reset(ordinal: i32) -> Result {
-    let driver = lock()?;
-    let device = driver.device(ordinal)?;
-    drain(driver, device)?;
+fn reset(device: usize) -> Result {
+    drain(lock()?, device)?;
     let mut driver = lock()?;
-    driver.gpus[device].primary.active = false;
+    driver.context_peers.retain(|&(context, peer)| context != device && peer != device);
+    driver.gpus[device].context.active = false;
     driver.captures.retain(|_, capture| capture.device != device);
     driver.streams.retain(|_, stream| stream.device != device);
     driver.events.retain(|_, event| event.device != device);
@@ -95,12 +94,45 @@ fn reset(ordinal: i32) -> Result {
     driver.free_context_blocks(device)
 }
 
+fn destroy(context: Handle) -> Result {
+    let driver = lock()?;
+    let index = driver.owner(context)?;
+    if index < driver.device_count || !driver.gpus[index].context.active {
+        return Err(Status::InvalidContext);
+    }
+    drop(driver);
+    if STACK.get()[0] == context {
+        pop();
+    }
+    reset(index)
+}
+
 entry_points! {
+    #[since(3020)]
+    fn cuCtxCreate_v2(out: Out<Handle>, _flags: u32, device: i32) {
+        let mut driver = lock()?;
+        let gpu = Gpu { context: Context { active: true, ..Context::new() }, ..*driver.gpu(device)? };
+        out.set(gpu.context.handle)?;
+        push(gpu.context.handle)?;
+        driver.gpus.push(gpu);
+        Ok(())
+    }
+
+    #[since(4000)]
+    fn cuCtxDestroy_v2(context: Handle) {
+        destroy(context)
+    }
+
+    #[since(2000)]
+    fn cuCtxDetach(context: Handle) {
+        if STACK.get()[0] == context { destroy(context) } else { Err(Status::InvalidContext) }
+    }
+
     #[since(7000)]
     fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) {
         let mut driver = lock()?;
         let device = driver.device(device)?;
-        let primary = &mut driver.gpus[device].primary;
+        let primary = &mut driver.gpus[device].context;
         context.set(primary.handle)?;
         primary.retains += 1;
         primary.active = true;
@@ -111,22 +143,23 @@ entry_points! {
     fn cuDevicePrimaryCtxRelease_v2(ordinal: i32) {
         let mut driver = lock()?;
         let device = driver.device(ordinal)?;
-        let retains = &mut driver.gpus[device].primary.retains;
+        let retains = &mut driver.gpus[device].context.retains;
         *retains = retains.checked_sub(1).ok_or(Status::InvalidContext)?;
         let was_last = *retains == 0;
         drop(driver);
-        if was_last { reset(ordinal) } else { Ok(()) }
+        if was_last { reset(device) } else { Ok(()) }
     }
 
     #[since(11000)]
     fn cuDevicePrimaryCtxReset_v2(device: i32) {
+        let device = lock()?.device(device)?;
         reset(device)
     }
 
     #[since(7000)]
     fn cuDevicePrimaryCtxGetState(device: i32, flags: Out<u32>, active: Out<i32>) {
         flags.set(0)?;
-        active.set(lock()?.gpu(device)?.primary.active.into())
+        active.set(lock()?.gpu(device)?.context.active.into())
     }
 
     #[since(4000)]
@@ -161,12 +194,14 @@ entry_points! {
 
     #[since(2000)]
     fn cuCtxGetDevice(device: Out<i32>) {
-        device.set(lock()?.current()? as i32)
+        let driver = lock()?;
+        device.set(driver.gpus[driver.current()?].ordinal as i32)
     }
 
     #[since(13000)]
     fn cuCtxGetDevice_v2(device: Out<i32>, context: Handle) {
-        device.set(lock()?.device_of(context)? as i32)
+        let driver = lock()?;
+        device.set(driver.gpus[driver.device_of(context)?].ordinal as i32)
     }
 
     #[since(5050)]

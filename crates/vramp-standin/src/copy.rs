@@ -86,8 +86,15 @@ enum Timing {
 }
 
 fn copy(shape: Copy3D, handle: Handle, timing: Timing) -> Result {
+    copy_between([0; 2], shape, handle, timing)
+}
+
+/// Looks at the destination and at the source from a context each. Null is the current one.
+fn copy_between(contexts: [Handle; 2], shape: Copy3D, handle: Handle, timing: Timing) -> Result {
     let mut driver = lock()?;
-    driver.current()?;
+    for (context, end) in contexts.into_iter().zip([shape.to, shape.from]) {
+        driver.require_access(driver.device_of(context)?, end.row(0, 0))?;
+    }
     if shape.width == 0 || shape.height == 0 || shape.depth == 0 {
         return Ok(());
     }
@@ -216,6 +223,16 @@ entry_points! {
     #[since(3020, cuMemcpyDtoDAsync_v2_ptsz)]
     fn cuMemcpyDtoDAsync_v2(to: Addr, from: Addr, len: u64, stream: Handle) {
         later(linear((DEVICE, to), (DEVICE, from), len), stream)
+    }
+
+    #[since(4000, cuMemcpyPeer_ptds)]
+    fn cuMemcpyPeer(to: Addr, to_context: Handle, from: Addr, from_context: Handle, len: u64) {
+        copy_between([to_context, from_context], linear((DEVICE, to), (DEVICE, from), len), 0, Timing::Synchronous)
+    }
+
+    #[since(4000, cuMemcpyPeerAsync_ptsz)]
+    fn cuMemcpyPeerAsync(to: Addr, to_context: Handle, from: Addr, from_context: Handle, len: u64, stream: Handle) {
+        copy_between([to_context, from_context], linear((DEVICE, to), (DEVICE, from), len), stream, Timing::Asynchronous)
     }
 
     #[since(3020, cuMemcpy2D_v2_ptds)]

@@ -1,7 +1,5 @@
 //! Start-up, and questions about devices.
 
-use vramp_device::Device;
-
 use crate::abi::Out;
 use crate::driver::{self, lock};
 use crate::status::{Result, Status, complain, require};
@@ -42,7 +40,7 @@ entry_points! {
 
     #[since(2000)]
     fn cuDeviceGetCount(count: Out<i32>) {
-        count.set(lock()?.gpus.len() as i32)
+        count.set(lock()?.device_count as i32)
     }
 
     #[since(2000)]
@@ -60,7 +58,7 @@ entry_points! {
 
     #[since(3020)]
     fn cuDeviceTotalMem_v2(bytes: Out<u64>, device: i32) {
-        bytes.set(lock()?.gpu(device)?.cpu.info().total_memory)
+        bytes.set(lock()?.gpu(device)?.vram.total)
     }
 
     #[since(2000)]
@@ -72,9 +70,9 @@ entry_points! {
     #[since(3020)]
     fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) {
         let driver = lock()?;
-        let cpu = driver.gpus[driver.current()?].cpu;
-        free.set_if_wanted(cpu.free_memory()?);
-        total.set_if_wanted(cpu.info().total_memory);
+        let vram = driver.gpus[driver.current()?].vram;
+        free.set_if_wanted(vram.free());
+        total.set_if_wanted(vram.total);
         Ok(())
     }
 }

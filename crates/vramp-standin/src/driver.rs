@@ -1,8 +1,8 @@
 //! All the stand-in's state, behind one lock that no queued job takes and no waiter holds.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -11,7 +11,7 @@ use vramp_device::cpu::{CpuDevice, Mark};
 
 use crate::abi::Handle;
 use crate::status::{Result, Status, complain};
-use crate::{alloc, capture, context, event, graph, kernel, pool, stream, vmm};
+use crate::{alloc, capture, context, event, graph, kernel, machine, pool, stream, vmm};
 
 /// The unit in which ordinary allocations take memory. It is a multiple of any system's page.
 pub const UNIT: u64 = 64 << 10;
@@ -20,17 +20,27 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 
 static DRIVER: OnceLock<Mutex<Driver>> = OnceLock::new();
 
-/// A device, and what it has exactly one of.
+/// The process that started the driver. It does not work in that one's children.
+static STARTER: AtomicU32 = AtomicU32::new(0);
+
+/// A device as one context has it.
 pub struct Gpu {
+    pub ordinal: usize,
     pub cpu: &'static CpuDevice,
-    pub primary: context::Primary,
+    pub vram: &'static machine::Vram,
+    pub context: context::Context,
     pub default_pool: Handle,
 }
 
-/// Every object belongs to a device, which it names by its index in `gpus`.
+/// Every object names its owner by an index in `gpus`. The devices come first, with their primary
+/// contexts, and then one entry for each context that the program created.
 #[derive(Default)]
 pub struct Driver {
     pub gpus: Vec<Gpu>,
+    pub device_count: usize,
+    /// Each context with another that it can address, and each device with a pool.
+    pub context_peers: HashSet<(usize, usize)>,
+    pub pool_peers: HashSet<(usize, Handle)>,
     pub blocks: BTreeMap<Addr, alloc::Block>,
     pub pools: HashMap<Handle, pool::Pool>,
     pub vmm: vmm::Tables,
@@ -44,27 +54,27 @@ pub struct Driver {
 
 pub fn init() -> Result {
     if DRIVER.get().is_some() {
-        return Ok(());
+        return lock().map(drop);
     }
-    let vram = std::env::var("STANDIN_VRAM_BYTES").map_or(Ok(1 << 30), |text| text.parse());
-    let vram =
-        vram.map_err(|why| complain(Status::InvalidValue, format_args!("STANDIN_VRAM_BYTES: {why}")))?;
-    let cpu = CpuDevice::new(vram, UNIT)?;
+    let devices = machine::visible()?;
+    let cpu = CpuDevice::new(devices.iter().map(|vram| vram.total).sum(), UNIT)?;
     DRIVER.get_or_init(|| {
-        let (mut driver, default_pool) = (Driver::default(), new_handle());
-        driver.pools.insert(default_pool, pool::Pool::new(0));
-        driver.gpus.push(Gpu {
-            cpu: Box::leak(Box::new(cpu)),
-            primary: context::Primary::new(),
-            default_pool,
-        });
+        let mut driver = Driver { device_count: devices.len(), ..Driver::default() };
+        let cpu = &*Box::leak(Box::new(cpu));
+        for (ordinal, vram) in devices.leak().iter().enumerate() {
+            let default_pool = new_handle();
+            driver.pools.insert(default_pool, pool::Pool::new(ordinal));
+            driver.gpus.push(Gpu { ordinal, cpu, vram, context: context::Context::new(), default_pool });
+        }
+        STARTER.store(std::process::id(), Ordering::Relaxed);
         Mutex::new(driver)
     });
     Ok(())
 }
 
 pub fn lock() -> Result<MutexGuard<'static, Driver>> {
-    DRIVER.get().map(Mutex::lock).ok_or(Status::NotInitialized)
+    let driver = DRIVER.get().filter(|_| STARTER.load(Ordering::Relaxed) == std::process::id());
+    driver.map(Mutex::lock).ok_or(Status::NotInitialized)
 }
 
 /// A value that no other handle of any kind has had. Dereferencing it faults.
@@ -91,7 +101,7 @@ pub fn wait(driver: MutexGuard<Driver>, device: usize, marks: impl IntoIterator<
 impl Driver {
     /// Checks a `CUdevice`.
     pub fn device(&self, ordinal: i32) -> Result<usize> {
-        usize::try_from(ordinal).ok().filter(|&index| index < self.gpus.len()).ok_or(Status::InvalidDevice)
+        usize::try_from(ordinal).ok().filter(|&index| index < self.device_count).ok_or(Status::InvalidDevice)
     }
 
     pub fn gpu(&self, ordinal: i32) -> Result<&Gpu> {

@@ -195,6 +195,7 @@ impl Driver {
         require(!geometry.grid.contains(&0) && (1..=1024).contains(&threads))?;
         let mut bytes = pack(&code.layout, params, extra)?;
         bytes.resize(bytes.len().next_multiple_of(16), 0);
+        self.require_kernel_access(&bytes)?;
         let packed: Vec<u128> = bytes.as_chunks().0.iter().copied().map(u128::from_ne_bytes).collect();
         let params = code.layout.iter().map(|(offset, _)| packed.as_ptr() as usize + offset).collect();
         let launch = Launch { function: f, entry: code.entry, geometry, packed, params };

@@ -1,6 +1,7 @@
 //! A test-only `libcuda` over the CPU back end, strict where the driver is strict or undefined.
 //!
-//! Load it as `libcuda.so.1`. It has one device of `STANDIN_VRAM_BYTES` bytes (1 GiB by default).
+//! Load it as `libcuda.so.1`. `STANDIN_VRAM_BYTES` lists the sizes of its devices, with commas
+//! between (one of 1 GiB by default). They can be peers unless `STANDIN_NO_PEERS` is set.
 //! Kernels are host functions, made known through `standinRegisterKernel`. A kernel that touches an
 //! unmapped page ends the process with `SIGSEGV`. Misuse that might crash the real driver is also
 //! reported on stderr, in a line that starts with `stand-in:`.
@@ -19,7 +20,9 @@ mod event;
 mod graph;
 mod kernel;
 mod lookup;
+mod machine;
 mod memset;
+mod peer;
 mod pointer;
 mod pool;
 mod status;

@@ -24,6 +24,7 @@ const MODULES: &[&[Entry]] = &[
     graph::nodes::ENTRIES,
     kernel::ENTRIES,
     memset::ENTRIES,
+    crate::peer::ENTRIES,
     pointer::ENTRIES,
     pool::ENTRIES,
     status::ENTRIES,

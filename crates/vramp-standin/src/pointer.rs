@@ -46,11 +46,11 @@ impl Driver {
         }
         let (&start, block) = self.blocks.range(..=at).next_back()?;
         (at - start < block.len).then(|| Facts {
-            context: if block.pool.is_some() { 0 } else { self.gpus[block.device].primary.handle },
+            context: if block.pool.is_some() { 0 } else { self.gpus[block.device].context.handle },
             pool: block.pool.unwrap_or(0),
             range: (start, block.len),
             mapping: (start, block.len),
-            ..placed(block.tier, block.device, block.id)
+            ..placed(block.tier, self.gpus[block.device].ordinal, block.id)
         })
     }
 
@@ -64,7 +64,7 @@ impl Driver {
             let mut at = start;
             while at < end {
                 let (base, mapping) = self.vmm.mapping(at).ok_or(Status::InvalidValue)?;
-                require(mapping.accessible)?;
+                require(mapping.users != 0)?;
                 at = base + mapping.physical.len;
             }
             return Ok(Space::Device);
@@ -76,6 +76,7 @@ impl Driver {
 
     /// Fails unless the device can reach the whole range.
     pub fn require_reachable(&self, start: Addr, len: u64) -> Result {
+        self.require_access(self.current()?, start)?;
         require(self.space(start, len)? != Space::Pageable)
     }
 }

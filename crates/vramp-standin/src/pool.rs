@@ -16,7 +16,7 @@ const USED_PEAK: u32 = 8;
 
 #[derive(Default)]
 pub struct Pool {
-    device: usize,
+    pub device: usize,
     reuse_policies: [i32; 3],
     release_threshold: u64,
     pub used: u64,

@@ -28,13 +28,16 @@ statuses! {
     InvalidValue = 1, c"CUDA_ERROR_INVALID_VALUE", c"a bad argument";
     OutOfMemory = 2, c"CUDA_ERROR_OUT_OF_MEMORY", c"out of memory";
     NotInitialized = 3, c"CUDA_ERROR_NOT_INITIALIZED", c"cuInit has not run";
+    NoDevice = 100, c"CUDA_ERROR_NO_DEVICE", c"no device is visible";
     InvalidDevice = 101, c"CUDA_ERROR_INVALID_DEVICE", c"no such device";
     InvalidContext = 201, c"CUDA_ERROR_INVALID_CONTEXT", c"no usable context";
+    PeerAccessUnsupported = 217, c"CUDA_ERROR_PEER_ACCESS_UNSUPPORTED", c"the devices are not peers";
     InvalidHandle = 400, c"CUDA_ERROR_INVALID_HANDLE", c"a bad handle";
     IllegalState = 401, c"CUDA_ERROR_ILLEGAL_STATE", c"the object is in the wrong state";
     NotFound = 500, c"CUDA_ERROR_NOT_FOUND", c"nothing has that name or address";
     NotReady = 600, c"CUDA_ERROR_NOT_READY", c"the work is still running";
     LaunchTimeout = 702, c"CUDA_ERROR_LAUNCH_TIMEOUT", c"the work took too long";
+    PeerAccessAlreadyEnabled = 704, c"CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED", c"it has access";
     ContextIsDestroyed = 709, c"CUDA_ERROR_CONTEXT_IS_DESTROYED", c"the context was reset";
     LaunchFailed = 719, c"CUDA_ERROR_LAUNCH_FAILED", c"earlier work failed";
     NotPermitted = 800, c"CUDA_ERROR_NOT_PERMITTED", c"a host function called the driver";

@@ -145,7 +145,7 @@ impl Driver {
 
     fn context_of(&mut self, stream: Handle) -> Result<Handle> {
         let stream = self.resolve(stream)?;
-        Ok(self.gpus[self.streams[&stream].device].primary.handle)
+        Ok(self.gpus[self.streams[&stream].device].context.handle)
     }
 }
 
@@ -186,7 +186,7 @@ entry_points! {
         let mut driver = lock()?;
         let stream = driver.streams.remove(&handle).ok_or_else(|| stale("stream", handle))?;
         driver.take_capture(handle);
-        let orphans = &mut driver.gpus[stream.device].primary.orphans;
+        let orphans = &mut driver.gpus[stream.device].context.orphans;
         orphans.push(stream.mark()?);
         orphans.retain(|mark| !mark.is_reached());
         Ok(())

@@ -9,6 +9,7 @@ use vramp_device::{Addr, Device, Frame, Tier};
 
 use crate::abi::{Access, Handle, In, Location, MemoryProps, Out};
 use crate::driver::{Driver, lock, new_handle};
+use crate::machine::Charge;
 use crate::status::{Result, Status, require};
 
 const GRANULARITY: u64 = 2 << 20;
@@ -23,6 +24,7 @@ pub struct Physical {
     pub len: u64,
     cpu: &'static CpuDevice,
     frame: Frame,
+    _charge: Charge,
 }
 
 impl Drop for Physical {
@@ -34,21 +36,22 @@ impl Drop for Physical {
 
 pub struct Mapping {
     pub physical: Arc<Physical>,
-    /// Only an accessible mapping exists in the back end.
-    pub accessible: bool,
+    /// A bit for each device with access. Only a mapping with any exists in the back end.
+    pub users: u64,
 }
 
 impl Mapping {
-    fn set_access(&mut self, start: Addr, accessible: bool) -> Result {
+    fn set_access(&mut self, start: Addr, devices: u64, accessible: bool) -> Result {
+        let users = if accessible { self.users | devices } else { self.users & !devices };
         let Physical { cpu, frame, len, .. } = *self.physical;
-        match (self.accessible, accessible) {
+        match (self.users != 0, users != 0) {
             // SAFETY: `cuMemMap` checked that the range is reserved and free.
             (false, true) => unsafe { cpu.map(start, &[frame], len) }?,
             // SAFETY: the arm above mapped exactly this range.
             (true, false) => unsafe { cpu.unmap(start, len) }?,
             _ => {}
         }
-        self.accessible = accessible;
+        self.users = users;
         Ok(())
     }
 }
@@ -89,10 +92,10 @@ impl Tables {
     }
 
     /// Sets the access of a run, and gives the starts of its mappings.
-    fn set_access(&mut self, start: Addr, len: u64, accessible: bool) -> Result<Vec<Addr>> {
+    fn set_access(&mut self, start: Addr, len: u64, devices: u64, accessible: bool) -> Result<Vec<Addr>> {
         let run = self.run(start, len)?;
         for (&at, mapping) in self.mappings.range_mut(start..start + len) {
-            mapping.set_access(at, accessible)?;
+            mapping.set_access(at, devices, accessible)?;
         }
         Ok(run)
     }
@@ -142,7 +145,8 @@ entry_points! {
         let (device, tier) = driver.placement(props.get()?)?;
         require(flags == 0 && len.is_multiple_of(GRANULARITY))?;
         let (cpu, id) = (driver.gpus[device].cpu, new_handle());
-        let physical = Physical { id: id as u64, device, tier, len, cpu, frame: cpu.create_frame(tier, len)? };
+        let _charge = driver.gpus[device].vram.charge(tier, len)?;
+        let physical = Physical { id: id as u64, device, tier, len, cpu, frame: cpu.create_frame(tier, len)?, _charge };
         handle.set(id)?;
         driver.vmm.handles.insert(id, Arc::new(physical));
         Ok(())
@@ -163,7 +167,7 @@ entry_points! {
         let (base, reserved) = vmm.reservation(start).ok_or(Status::InvalidValue)?;
         require(flags == 0 && len == physical.len && start.is_multiple_of(GRANULARITY))?;
         require(start + len <= base + reserved && vmm.is_vacant(start, len))?;
-        vmm.mappings.insert(start, Mapping { physical, accessible: false });
+        vmm.mappings.insert(start, Mapping { physical, users: 0 });
         Ok(())
     }
 
@@ -180,11 +184,13 @@ entry_points! {
                 continue;
             }
             require(location.kind == Location::DEVICE)?;
-            driver.device(location.id)?;
+            let device = driver.device(location.id)?;
+            let frames = driver.vmm.mappings.range(start..start + len).map(|(_, mapping)| &mapping.physical);
+            frames.filter(|frame| frame.tier == Tier::Vram).try_for_each(|frame| driver.require_peers(device, frame.device))?;
             if flags != NO_ACCESS && flags != READ_WRITE {
                 return Err(Status::NotSupported);
             }
-            driver.vmm.set_access(start, len, flags == READ_WRITE)?;
+            driver.vmm.set_access(start, len, 1 << device, flags == READ_WRITE)?;
         }
         Ok(())
     }
@@ -192,7 +198,7 @@ entry_points! {
     #[since(10020)]
     fn cuMemUnmap(start: Addr, len: u64) {
         let vmm = &mut lock()?.vmm;
-        for at in vmm.set_access(start, len, false)? {
+        for at in vmm.set_access(start, len, u64::MAX, false)? {
             vmm.mappings.remove(&at);
         }
         Ok(())
