@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod heap;
+pub mod links;
 mod list;
 pub mod order;
 pub mod pager;

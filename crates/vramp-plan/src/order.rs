@@ -125,7 +125,7 @@ impl Clocks {
     }
 
     #[inline]
-    fn follows(&self, point: Mark, mark: Mark) -> bool {
+    pub(crate) fn follows(&self, point: Mark, mark: Mark) -> bool {
         if point.stream == mark.stream {
             return mark.ticket <= point.ticket;
         }

@@ -14,5 +14,5 @@ pub use error::{Error, Result};
 pub use host_limit::{HostMemory, host_limit};
 pub use operation::{Blocks, Operation};
 pub use runtime::{Account, Awaited, Buffer, Config, DormantLaunch, Layout, Queue, Runtime, Use};
-pub use settings::{MIN_BUDGET, Settings, SettingsError};
+pub use settings::{MIN_BUDGET, Mode, Settings, SettingsError};
 pub use stats::Stats;

@@ -14,6 +14,8 @@ pub struct Operation {
     pub key: u64,
     /// Whether the call that queues the work also waits for it.
     pub blocks: Blocks,
+    /// Whether it runs kernels, which may follow any pointer.
+    pub runs_code: bool,
     name: Name,
 }
 
@@ -51,22 +53,22 @@ impl Operation {
             key = (key ^ name.as_bytes()[at] as u64).wrapping_mul(0x100_0000_01b3);
             at += 1;
         }
-        Operation::keyed(key, name)
+        Operation { runs_code: false, ..Operation::keyed(key, name) }
     }
 
-    /// One of many operations that share a name.
+    /// One of many kernels or graphs that share a name.
     #[inline]
     pub const fn keyed(key: u64, name: &'static str) -> Operation {
-        Operation { key, blocks: Blocks::Never, name: Name::Fixed(name) }
+        Operation { key, blocks: Blocks::Never, runs_code: true, name: Name::Fixed(name) }
     }
 
-    /// An operation whose name `look_up` finds from its key.
+    /// A kernel whose name `look_up` finds from its key.
     ///
     /// # Safety
     /// It must be sound to call `look_up` with `key` during every submission of the operation.
     #[inline]
     pub const unsafe fn looked_up(key: u64, look_up: unsafe fn(u64) -> Option<String>) -> Operation {
-        Operation { key, blocks: Blocks::Never, name: Name::OfKey(look_up) }
+        Operation { key, blocks: Blocks::Never, runs_code: true, name: Name::OfKey(look_up) }
     }
 
     /// The same operation, from a call that waits as `blocks` says.

@@ -9,6 +9,18 @@ use vramp_plan::size::{Size, SizeError};
 /// The smallest VRAM budget, in bytes, that the pager can work in.
 pub const MIN_BUDGET: u64 = 16 << 20;
 
+/// What is done about pointers that a launch does not name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// They fault if their page is away.
+    #[default]
+    Fast,
+    /// They always work: while a kernel runs, pages that are away are mapped from host memory.
+    Safe,
+    /// They always fault, and kernels run one at a time, so that the fault names its kernel.
+    Check,
+}
+
 /// What the user asked of the runtime. `None` leaves the choice to vramp.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -18,6 +30,10 @@ pub struct Settings {
     pub host: Option<Size>,
     /// `VRAMP_POLICY`: how pages are chosen to move.
     pub policy: Policy,
+    /// `VRAMP_SAFE` or `VRAMP_CHECK`.
+    pub mode: Mode,
+    /// `VRAMP_KEEP_ALLOCATOR`: leave frameworks' allocators alone.
+    pub keep_allocator: bool,
     /// `VRAMP_QUIET`: print errors only.
     pub quiet: bool,
     /// `VRAMP_STATS`: where statistics go, as a pattern for a [`Destination`](crate::Destination).
@@ -44,6 +60,9 @@ pub enum SettingsError {
     /// `VRAMP_POLICY` names no policy.
     #[error("VRAMP_POLICY: {0}")]
     Policy(#[from] PolicyError),
+    /// Two modes are on.
+    #[error("VRAMP_SAFE (--safe) and VRAMP_CHECK (--check) are both on; choose one")]
+    TwoModes,
     /// The variable should say on or off.
     #[error("{variable}: {value:?} is neither on nor off; write 1 or 0")]
     Switch {
@@ -67,12 +86,20 @@ impl Settings {
             let parsed = get(variable).map(|value| value.to_string_lossy().parse());
             parsed.transpose().map_err(|cause| SettingsError::Size { variable, cause })
         };
+        let is_on = |variable| switch(variable, get(variable));
         Ok(Settings {
             vram: size("VRAMP_VRAM")?,
             host: size("VRAMP_HOST")?,
             policy: get("VRAMP_POLICY")
                 .map_or(Ok(Policy::default()), |name| name.to_string_lossy().parse())?,
-            quiet: switch("VRAMP_QUIET", get("VRAMP_QUIET"))?,
+            mode: match (is_on("VRAMP_SAFE")?, is_on("VRAMP_CHECK")?) {
+                (false, false) => Mode::Fast,
+                (true, false) => Mode::Safe,
+                (false, true) => Mode::Check,
+                (true, true) => return Err(SettingsError::TwoModes),
+            },
+            keep_allocator: is_on("VRAMP_KEEP_ALLOCATOR")?,
+            quiet: is_on("VRAMP_QUIET")?,
             stats: get("VRAMP_STATS").map(PathBuf::from),
             record: get("VRAMP_RECORD").map(PathBuf::from),
             timeline: get("VRAMP_TIMELINE").map(PathBuf::from),
@@ -82,7 +109,7 @@ impl Settings {
 }
 
 /// Reads the value of an on-or-off variable. Unset or empty is off.
-pub fn switch(variable: &'static str, value: Option<OsString>) -> Result<bool, SettingsError> {
+fn switch(variable: &'static str, value: Option<OsString>) -> Result<bool, SettingsError> {
     let value = value.unwrap_or_default().to_string_lossy().into_owned();
     match value.trim().to_ascii_lowercase().as_str() {
         "1" | "true" | "yes" | "on" => Ok(true),
@@ -105,6 +132,8 @@ mod tests {
             ("VRAMP_VRAM", "50%"),
             ("VRAMP_HOST", "0"),
             ("VRAMP_QUIET", "True"),
+            ("VRAMP_SAFE", "1"),
+            ("VRAMP_KEEP_ALLOCATOR", "yes"),
             ("VRAMP_STATS", "/s.json"),
             ("VRAMP_RECORD", "/r"),
             ("VRAMP_TIMELINE", "/t"),
@@ -114,6 +143,8 @@ mod tests {
             policy: Policy::Predict,
             vram: Some(Size::Percent(50.0)),
             host: Some(Size::Bytes(0)),
+            mode: Mode::Safe,
+            keep_allocator: true,
             quiet: true,
             stats: Some("/s.json".into()),
             record: Some("/r".into()),
@@ -121,6 +152,12 @@ mod tests {
             marker: Some("/m".into()),
         };
         assert_eq!(settings, Ok(expected));
+    }
+
+    #[test]
+    fn modes_exclude_each_other() {
+        assert_eq!(read(&[("VRAMP_SAFE", "0"), ("VRAMP_CHECK", "1")]).unwrap().mode, Mode::Check);
+        assert_eq!(read(&[("VRAMP_SAFE", "1"), ("VRAMP_CHECK", "1")]), Err(SettingsError::TwoModes));
     }
 
     #[test]

@@ -66,6 +66,12 @@ pub struct Args {
     /// Write a timeline of kernels, copies and stalls for Perfetto [env: VRAMP_TIMELINE]
     #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
+    /// Be right for any program, however it hides its pointers; slower [env: VRAMP_SAFE]
+    #[arg(long, conflicts_with = "check")]
+    safe: bool,
+    /// Make the first pointer that vramp misses fault, and name its kernel; very slow [env: VRAMP_CHECK]
+    #[arg(long)]
+    check: bool,
     /// Leave PyTorch, JAX, CuPy and TensorFlow on their own allocators [env: VRAMP_KEEP_ALLOCATOR]
     #[arg(long)]
     keep_allocator: bool,
@@ -87,7 +93,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn launch(args: &Args) -> Result<Ending> {
     let mut environment: Environment = std::env::vars_os().collect();
-    let (settings, keep_allocator) = settle(args, &mut environment)?;
+    let settings = settle(args, &mut environment)?;
     let (program, arguments) = args.command.split_first().context("no program to run")?;
     if let Err(error) = child::find(program.as_ref(), environment.get("PATH")) {
         return Ok(not_started(program.as_ref(), &error));
@@ -96,7 +102,7 @@ fn launch(args: &Args) -> Result<Ending> {
 
     let payload = unpack(&environment)?;
     environment.prepend_path("LD_PRELOAD", &payload.library, b": ");
-    if !keep_allocator {
+    if !settings.keep_allocator {
         let notices = make_stream_ordered(&mut environment, &payload.python_path);
         notices.iter().filter(|_| !settings.quiet).for_each(say);
     }
@@ -128,24 +134,27 @@ fn launch(args: &Args) -> Result<Ending> {
     Ok(ending)
 }
 
-/// What a run without flags would make of `environment`: its settings, and whether frameworks keep
-/// their allocators.
-pub fn read_variables(environment: &Environment) -> Result<(Settings, bool)> {
+/// What a run without flags would make of `environment`.
+pub fn read_variables(environment: &Environment) -> Result<Settings> {
     settle(&Args::default(), &mut environment.clone())
 }
 
-/// Lays the flags over their variables. Returns the settings that the program will read, and whether
-/// frameworks keep their allocators.
-fn settle(args: &Args, environment: &mut Environment) -> Result<(Settings, bool)> {
+/// Lays the flags over their variables. Returns the settings that the program will read.
+fn settle(args: &Args, environment: &mut Environment) -> Result<Settings> {
+    let switch = |is_on: bool| OsString::from(if is_on { "1" } else { "0" });
+    // The flag of either mode wins over the variables of both.
+    let has_mode = args.safe || args.check;
     let flags = [
         ("VRAMP_VRAM", args.vram.map(|size| size.to_string().into())),
         ("VRAMP_HOST", args.host.map(|size| size.to_string().into())),
         ("VRAMP_POLICY", args.policy.map(|policy| policy.to_string().into())),
-        ("VRAMP_QUIET", args.quiet.then(|| OsString::from("1"))),
+        ("VRAMP_SAFE", has_mode.then(|| switch(args.safe))),
+        ("VRAMP_CHECK", has_mode.then(|| switch(args.check))),
+        ("VRAMP_QUIET", args.quiet.then(|| switch(true))),
         ("VRAMP_STATS", args.stats.clone().map(OsString::from)),
         ("VRAMP_RECORD", args.record.clone().map(OsString::from)),
         ("VRAMP_TIMELINE", args.timeline.clone().map(OsString::from)),
-        ("VRAMP_KEEP_ALLOCATOR", args.keep_allocator.then(|| OsString::from("1"))),
+        ("VRAMP_KEEP_ALLOCATOR", args.keep_allocator.then(|| switch(true))),
     ];
     if let (None, Some(text)) = (args.vram, environment.text("VRAMP_VRAM")) {
         sizes::budget(&text).context("VRAMP_VRAM")?;
@@ -161,9 +170,8 @@ fn settle(args: &Args, environment: &mut Environment) -> Result<(Settings, bool)
     files::anchor(environment)?;
     let lookup = |variable| environment.get(variable).map(OsString::from);
     let settings = Settings::from_lookup(lookup)?;
-    let keep_allocator = vramp::settings::switch("VRAMP_KEEP_ALLOCATOR", lookup("VRAMP_KEEP_ALLOCATOR"))?;
     files::check(&settings)?;
-    Ok((settings, keep_allocator))
+    Ok(settings)
 }
 
 fn not_started(program: &Path, error: &io::Error) -> Ending {

@@ -92,6 +92,10 @@ pub(super) struct Buffer {
     pub born: Option<Mark>,
     pub uses: Marks,
     pub pinned: bool,
+    /// It has no bytes in pages that were unmapped before this many allocations.
+    pub filled_since: u64,
+    /// Whether its stream is a guess, and no work has named it yet.
+    pub is_doubted: bool,
     /// The last launch for which the predictor was told of it.
     pub named_in: u64,
     /// How many unmaps had begun when all its pages were last seen resident.
@@ -104,6 +108,13 @@ impl Buffer {
     #[inline]
     pub fn range(&self) -> Range<u64> {
         self.start..self.start + self.len
+    }
+
+    /// Makes it another buffer in the same place.
+    #[inline]
+    pub fn start_life(&mut self, serial: u64, born: Option<Mark>) {
+        (self.serial, self.filled_since, self.born, self.is_doubted) = (serial, serial, born, false);
+        born.into_iter().for_each(|mark| self.uses.add(mark));
     }
 }
 
@@ -199,6 +210,8 @@ impl Pager {
             born,
             uses,
             pinned,
+            filled_since: serial,
+            is_doubted: false,
             named_in: 0,
             resident_at: None,
             tag: ask.tag,
@@ -220,7 +233,7 @@ impl Pager {
     }
 
     #[inline]
-    fn count_in(&mut self, slot: u32) {
+    pub(super) fn count_in(&mut self, slot: u32) {
         self.note_allocated(slot);
         self.counters.allocations += 1;
         self.counters.live.add(self.buffers[slot].len);
@@ -362,8 +375,8 @@ impl Pager {
             && buffer.pinned == (buffer.start < self.small_region);
         (is_alike && ask.stream == Some(freed.stream) && self.clocks.precede(&buffer.uses, born))
             .then_some(())?;
-        (buffer.serial, buffer.born, buffer.tag) = (self.counters.allocations, born, ask.tag);
-        born.into_iter().for_each(|mark| buffer.uses.add(mark));
+        buffer.tag = ask.tag;
+        buffer.start_life(self.counters.allocations, born);
         let start = buffer.start;
         self.buffers.latest_freed = None;
         self.count_in(slot);

@@ -24,6 +24,7 @@ pub(super) struct Eviction {
     standby: VecDeque<PageId>,
     /// Where the search for a spare host copy goes on.
     copy_cursor: u32,
+    is_lazy: bool,
 }
 
 fn is_candidate(page: &Page) -> bool {
@@ -33,7 +34,12 @@ fn is_candidate(page: &Page) -> bool {
 impl Pager {
     /// How many frames are kept in sight beyond those that are known to be needed.
     pub(super) fn reserve(&self) -> u32 {
-        (self.frames.pool(Tier::Vram).limit / 32).min(QUEUE_DEPTH / 2)
+        if self.eviction.is_lazy { 0 } else { (self.frames.pool(Tier::Vram).limit / 32).min(QUEUE_DEPTH / 2) }
+    }
+
+    /// Keeps no frames in reserve, so that pages leave only for a request.
+    pub fn evict_lazily(&mut self) {
+        self.eviction.is_lazy = true;
     }
 
     /// Whether as many victims are on their way as keep the link busy.

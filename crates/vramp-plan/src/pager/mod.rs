@@ -2,6 +2,7 @@
 //! that it returns and reports back. Addresses here are offsets into the reserved range.
 
 mod buffers;
+mod cached;
 mod evict;
 mod frames;
 mod groundwork;

@@ -191,7 +191,8 @@ impl Pager {
     pub(super) fn extents(&self, id: PageId) -> Extents {
         let (page, base) = (&self.pages[id], u64::from(id.0) << self.page_shift);
         let buffers = page.buffers.iter().map(|&(_, slot)| &self.buffers[slot]);
-        let written = buffers.filter(|buffer| buffer.serial < page.unmapped_at).map(|buffer| buffer.range());
+        let written =
+            buffers.filter(|buffer| buffer.filled_since < page.unmapped_at).map(|buffer| buffer.range());
         let mut parts: Extents =
             written.chain(self.remains(page).filter(|bytes| !bytes.is_empty())).collect();
         parts.sort_unstable_by_key(|part| part.start);

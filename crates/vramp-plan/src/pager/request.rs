@@ -32,8 +32,13 @@ impl Claim {
     }
 
     #[inline]
-    fn pages(&self) -> impl Iterator<Item = PageId> + '_ {
+    pub(super) fn pages(&self) -> impl Iterator<Item = PageId> + '_ {
         self.runs.iter().cloned().flatten().map(PageId)
+    }
+
+    /// A claim on pages alone, which ends when its request is granted.
+    pub(super) fn of_pages(runs: impl IntoIterator<Item = Range<u32>>) -> Claim {
+        Claim { runs: runs.into_iter().collect(), ..Claim::default() }
     }
 
     pub(super) fn named(&self) -> &[(BufferId, Part)] {
@@ -45,7 +50,7 @@ impl Claim {
     }
 
     /// Makes the runs disjoint.
-    fn normalize(&mut self) {
+    pub(super) fn normalize(&mut self) {
         self.runs.sort_unstable_by_key(|run| run.start);
         self.runs.dedup_by(|run, earlier| {
             let touches = run.start <= earlier.end;
@@ -74,12 +79,14 @@ pub enum Progress {
 
 /// Where a page has to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Goal {
+pub(super) enum Goal {
     Resident,
     /// Mapped, from either tier.
     Mapped,
     /// Anywhere, as long as its addresses do not lead to another page's bytes.
     NotStale,
+    /// Out of the program's reach, unless something else keeps it mapped.
+    Unmapped,
 }
 
 #[derive(Debug)]
@@ -114,6 +121,7 @@ impl Pager {
         }
         claim.normalize();
         self.counters.launches += 1;
+        claim.named().iter().for_each(|&(id, _)| self.note_named(id));
         self.note_launched(operation.unwrap_or(u64::MAX), claim);
         if claim.pages().all(|id| self.pages[id].is_resident()) {
             self.take_holds(claim);
@@ -148,12 +156,12 @@ impl Pager {
     /// Asks for what a new buffer's pages need: frames if the job fits, else only safety.
     pub(super) fn request_backing(&mut self, pages: Range<u32>, pinned: bool) -> Option<RequestId> {
         let goal = if pinned || self.fits() { Goal::Resident } else { Goal::NotStale };
-        let claim = Claim { runs: [pages].into_iter().collect(), ..Claim::default() };
+        let claim = Claim::of_pages([pages]);
         let is_done = claim.pages().all(|id| self.has_reached(&self.pages[id], goal));
         (!is_done).then(|| self.enqueue(claim, goal))
     }
 
-    fn enqueue(&mut self, claim: Claim, goal: Goal) -> RequestId {
+    pub(super) fn enqueue(&mut self, claim: Claim, goal: Goal) -> RequestId {
         self.vacate_latest();
         self.next_request += 1;
         let id = RequestId(self.next_request);
@@ -192,17 +200,15 @@ impl Pager {
         self.requests.push_front(request);
     }
 
-    fn has_reached(&self, page: &Page, goal: Goal) -> bool {
-        if !page.is_live() || page.is_resident() {
-            return true;
-        }
+    pub(super) fn has_reached(&self, page: &Page, goal: Goal) -> bool {
+        let cannot_move = || page.pins > 0 || page.uses.iter().any(|mark| self.clocks.is_stalled(mark));
         match goal {
+            _ if !page.is_live() => true,
+            Goal::Unmapped => !page.moving && (page.mapping.is_none() || page.holds > 1 || cannot_move()),
+            _ if page.is_resident() => true,
             Goal::NotStale => !page.is_stale(),
             Goal::Mapped => page.is_mapped_from_host(),
-            Goal::Resident => {
-                let cannot_move = page.pins > 0 || page.uses.iter().any(|mark| self.clocks.is_stalled(mark));
-                page.is_mapped_from_host() && cannot_move
-            }
+            Goal::Resident => page.is_mapped_from_host() && cannot_move(),
         }
     }
 
@@ -235,7 +241,9 @@ impl Pager {
         let request = self.requests.pop_front().filter(|first| first.id == id).expect("it is ready");
         if request.claim.buffers.is_empty() {
             self.release(&request.claim, None);
-        } else if request.claim.pages().any(|id| self.pages[id].is_mapped_from_host()) {
+        } else if request.goal == Goal::Resident
+            && request.claim.pages().any(|id| self.pages[id].is_mapped_from_host())
+        {
             self.counters.launches_from_host += 1;
         }
         self.admit();

@@ -1,12 +1,15 @@
 //! Allocating and freeing, and the accounts that buffers are charged to.
 
+use std::ops::Range;
+
 use vramp_device::Addr;
-use vramp_plan::order::Marks;
+use vramp_plan::order::{Marks, StreamId};
 use vramp_plan::pager::{Ask, Effort, Gauge, NotABuffer};
 
 use super::memory::LARGEST_ALIGNMENT;
+use super::mover::Guard;
 use super::{Queue, Runtime, Shared, State};
-use crate::{Error, Result};
+use crate::{Error, Mode, Result};
 
 /// What to allocate.
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +111,11 @@ impl Runtime {
             self.shared.keep_promise(state);
             self.shared.fulfil(state, request, stream)
         });
-        if let Some(Err(error)) = backed {
+        let backed = backed.unwrap_or(Ok(())).and_then(|()| match self.shared.config.mode {
+            Mode::Safe => self.open_to_running_work(state, self.shared.memory.address(allocation.start)),
+            _ => Ok(()),
+        });
+        if let Err(error) = backed {
             // A second free of an earlier buffer at this address may have taken it meanwhile.
             if state.pager.find(allocation.start).is_some_and(|buffer| buffer.id.serial == serial) {
                 _ = state.pager.free(allocation.start, stream, &Marks::default());
@@ -130,8 +137,19 @@ impl Runtime {
     /// The queue must be valid, and not capturing. No later work may use the buffer.
     pub unsafe fn free(&self, address: Addr, queue: Option<Queue>) -> Result<()> {
         let _visit = self.shared.visit();
-        let (state, device) = (&mut self.shared.lock(), &*self.shared.device);
+        let state = &mut self.shared.lock();
         let stream = queue.map(|queue| self.shared.enter(state, queue)).transpose()?;
+        self.free_on(state, address, stream)
+    }
+
+    #[inline]
+    pub(super) fn free_on(
+        &self,
+        state: &mut Guard<'_>,
+        address: Addr,
+        stream: Option<StreamId>,
+    ) -> Result<()> {
+        let device = &*self.shared.device;
         self.shared.promise(state);
         let also_after = match stream {
             Some(stream) => state.queues.implicit_order(stream, &state.pager.clocks),
@@ -159,6 +177,13 @@ impl Runtime {
             serial: found.id.serial,
             account: found.tag,
         })
+    }
+
+    /// The bytes of the live buffer that `address` is in, or one past the end of.
+    pub fn named_by(&self, address: Addr) -> Option<Range<Addr>> {
+        let found = self.shared.lock().pager.find(self.shared.memory.offset(address))?;
+        let start = self.shared.memory.address(found.start);
+        Some(start..start + found.bytes)
     }
 
     /// Reads an account, or resets its peaks.

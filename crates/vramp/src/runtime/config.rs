@@ -6,7 +6,7 @@ use std::time::Duration;
 use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
 
-use crate::Destination;
+use crate::{Destination, Mode};
 
 /// A runtime's limits.
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub struct Config {
     pub host: u64,
     /// How pages are chosen to move.
     pub policy: Policy,
+    /// What is done about pointers that a launch does not name. All but the default page by LRU.
+    pub mode: Mode,
     /// How long a launch waits for running work before it maps pages from host memory instead.
     pub patience: Duration,
     /// How long a frame stays unused before it goes back to the driver: once to twice this.
@@ -41,6 +43,7 @@ impl Config {
             vram,
             host,
             policy: Policy::default(),
+            mode: Mode::default(),
             patience: Duration::from_secs(2),
             linger: Duration::from_secs(5),
             corrupt_fetch: None,

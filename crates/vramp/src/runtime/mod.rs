@@ -3,13 +3,16 @@
 //! One lock guards the pager. Steps, the program's own calls and every wait happen outside it.
 
 mod buffers;
+mod cached;
 mod config;
 mod dormant;
 mod group;
 mod memory;
+mod modes;
 mod mover;
 mod observed;
 mod parts;
+mod peek;
 mod queues;
 mod timeline;
 mod transfers;
@@ -34,7 +37,7 @@ use vramp_plan::size::Bytes;
 pub use work::Use;
 
 use crate::observe::Observer;
-use crate::{Error, Result, Stats};
+use crate::{Error, Mode, Result, Stats};
 
 /// The fewest frames that paging can work with.
 const FEWEST_FRAMES: u64 = 8;
@@ -72,6 +75,7 @@ struct Shared {
     config: Config,
     state: Mutex<State>,
     dormancy: dormant::Dormancy,
+    turn: modes::Turn,
     wake_mover: Condvar,
     group: OnceLock<group::Membership>,
     observer: Option<Arc<Observer>>,
@@ -95,7 +99,7 @@ impl Runtime {
             return Err(Error::BudgetTooSmall { budget: Bytes(config.vram), least: Bytes(least) });
         }
         let geometry = Geometry::new(config.vram, config.host, device.info().granularity);
-        let mut pager = Pager::new(geometry, config.policy);
+        let mut pager = modes::pager(geometry, &config);
         pager.delegate_studies();
         let state = State {
             pager,
@@ -114,7 +118,8 @@ impl Runtime {
         (transfers.observer, memory.observer) = (observer.clone(), observer.clone());
         let shared = Arc::new(Shared {
             state: Mutex::new(state),
-            dormancy: dormant::Dormancy::new(observer.is_none()),
+            dormancy: dormant::Dormancy::new(observer.is_none() && config.mode != Mode::Check),
+            turn: Default::default(),
             wake_mover: Condvar::new(),
             group: OnceLock::new(),
             transfers: Mutex::new(Ok(transfers)),

@@ -128,7 +128,7 @@ impl Runtime {
         let stream = Stream { context: info.context, ..queue.stream };
         // SAFETY: as the caller promises.
         let enqueue = || unsafe { observer.launch((stream, &place), &operation, &named, enqueue) };
-        self.submit_marked(queue, Some(operation.key), uses, enqueue, |_, _, _| {})
+        self.submit_marked(queue, Some(&operation), uses, enqueue, |_, _, _| {})
     }
 
     /// Calls `wait`, which blocks the host until `awaited` has finished and says whether it did.

@@ -56,6 +56,15 @@ impl Timeline {
         Ok(())
     }
 
+    /// Makes later work on `stream`, which must be valid, wait for `ticket`.
+    pub fn hold_back(&self, stream: Stream, ticket: u64, device: &dyn Device) -> Result<()> {
+        let event = self.pending.get(self.pending.partition_point(|&(earlier, _)| earlier < ticket));
+        // SAFETY: the event is this timeline's own, and the stream is valid.
+        event
+            .filter(|_| ticket > self.passed)
+            .map_or(Ok(()), |&(_, event)| unsafe { device.wait(stream, event) })
+    }
+
     fn take_event(&mut self, device: &dyn Device) -> Result<Event> {
         if self.spare.is_empty() && self.pending.len() >= EVENTS_BEFORE_REUSE {
             self.poll(device)?;

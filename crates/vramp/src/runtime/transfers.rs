@@ -181,6 +181,12 @@ impl Transfers {
         })
     }
 
+    /// Reads memory that is mapped, and that stays so meanwhile.
+    pub fn read(&self, bytes: &mut [u8], from: Addr) -> Result<()> {
+        // SAFETY: the lane is this value's own, and the caller keeps the range mapped.
+        unsafe { self.device.download(bytes, from, self.lanes[HASH]) }
+    }
+
     /// Takes out the steps that have ended, each with its hash or its error.
     pub fn poll(&mut self) -> SmallVec<[(Step, Result<Option<Hash>>); 2]> {
         let (mut ended, mut index) = (SmallVec::new(), 0);

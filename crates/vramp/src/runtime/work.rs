@@ -8,7 +8,7 @@ use vramp_plan::order::{Mark, Marks, StreamId};
 use vramp_plan::pager::{Claim, Pager};
 
 use super::{Queue, Runtime, State};
-use crate::{Error, Operation, Result};
+use crate::{Error, Mode, Operation, Result};
 
 /// Memory that a piece of work names. Addresses outside the heap are passed over.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,23 +23,40 @@ pub enum Use {
 
 impl Runtime {
     /// Waits until `uses` are in place, and holds them there. Work that is about to be queued gives
-    /// its stream and the key of its operation.
-    fn hold(
+    /// its queue and the key of its operation.
+    pub(super) fn hold(
         &self,
         state: &mut MutexGuard<'_, State>,
-        stream: Option<StreamId>,
+        on: Option<(Queue, StreamId)>,
         operation: Option<u64>,
         uses: &[Use],
     ) -> Result<Claim> {
         state.check_unbroken()?;
         let mut claim = self.claim(&state.pager, uses)?;
+        if let Some((queue, stream)) = on {
+            self.shared.follow_births(state, &claim, queue, stream)?;
+        }
         if let Some(request) = state.pager.hold(&mut claim, operation) {
+            self.shared.fulfil(state, request, on.map(|(_, stream)| stream))?;
+        }
+        Ok(claim)
+    }
+
+    /// Holds `uses` where they are mapped, from either tier.
+    pub(super) fn hold_mapped(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        stream: Option<StreamId>,
+        uses: &[Use],
+    ) -> Result<Claim> {
+        let mut claim = self.claim(&state.pager, uses)?;
+        if let Some(request) = state.pager.hold_mapped(&mut claim) {
             self.shared.fulfil(state, request, stream)?;
         }
         Ok(claim)
     }
 
-    fn claim(&self, pager: &Pager, uses: &[Use]) -> Result<Claim> {
+    pub(super) fn claim(&self, pager: &Pager, uses: &[Use]) -> Result<Claim> {
         const WHOLE: Range<u64> = 0..u64::MAX;
         let (mut claim, memory) = (Claim::default(), &self.shared.memory);
         for used in uses {
@@ -79,13 +96,13 @@ impl Runtime {
             // SAFETY: as the caller promises.
             return unsafe { self.submit_observed(observer, (queue, operation), uses, enqueue) };
         }
-        self.submit_marked(queue, Some(operation.key), uses, enqueue, |_, _, _| {})
+        self.submit_marked(queue, Some(&operation), uses, enqueue, |_, _, _| {})
     }
 
     pub(super) fn submit_marked<T>(
         &self,
         queue: Queue,
-        operation: Option<u64>,
+        operation: Option<&Operation>,
         uses: &[Use],
         enqueue: impl FnOnce() -> T,
         note: impl FnOnce(&mut Pager, Mark, &T),
@@ -94,7 +111,11 @@ impl Runtime {
         let mut state = shared.lock();
         let stream = shared.enter(&mut state, queue)?;
         let timeline = state.queues.timeline(stream);
-        let claim = self.hold(&mut state, Some(stream), operation, uses)?;
+        let claim =
+            match operation.filter(|operation| operation.runs_code && shared.config.mode != Mode::Fast) {
+                Some(operation) => self.hold_by_mode(&mut state, (queue, stream), operation, uses)?,
+                None => self.hold(&mut state, Some((queue, stream)), operation.map(|work| work.key), uses)?,
+            };
         drop(state);
 
         let value = enqueue();
