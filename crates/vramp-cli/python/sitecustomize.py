@@ -1,4 +1,4 @@
-"""Puts CuPy on its stream-ordered allocator, which no environment variable can select.
+"""Sets up the allocators of CuPy and PyTorch as they are imported, where no fixed variable can.
 
 `vramp run` puts this file's folder on PYTHONPATH, so every Python that the program starts runs it.
 It therefore loads no module that Python has not loaded already, and keeps to old syntax.
@@ -9,23 +9,95 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
+    Execute = Callable[[ModuleType], None]
 
-def use_stream_ordered_allocator(cupy: "ModuleType") -> None:
+# PyTorch reads the first of these that is set.
+PYTORCH_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+# With these, each large tensor has a segment of its own, and idle segments are freed whenever a new
+# one is needed. So vramp's heap places the tensors. Collection runs only below a fraction of 1.
+PYTORCH_OPTIONS = ("max_split_size_mb:21", "garbage_collection_threshold:1e-9", "per_process_memory_fraction:0.9999")
+
+
+def say(text: str) -> None:
+    sys.stderr.write(f"vramp: {text}\n")
+
+
+def import_cupy(cupy: "ModuleType", execute: "Execute") -> None:
+    execute(cupy)
     try:
         cupy.cuda.set_allocator(cupy.cuda.malloc_async)
     except Exception as error:
-        sys.stderr.write(
-            f"vramp: CuPy stays on its own pool, so its freed blocks get paged too ({error}); "
-            "upgrade CuPy, or pass --keep-allocator to accept that\n"
+        say(
+            f"CuPy stays on its own pool, so its freed blocks get paged too ({error}); "
+            "upgrade CuPy, or pass --keep-allocator to accept that"
         )
 
 
-class CupyLoader:
-    """Stands in for CuPy's real loader until the package has been executed."""
+def can_collect(torch: "ModuleType") -> bool:
+    """Whether this PyTorch takes the options. An older one fails on any that it does not know."""
+    try:
+        with open(os.path.join(torch.__path__[0], "lib", "libc10_cuda.so"), "rb") as library:
+            return b"parsePerProcessMemoryFraction" in library.read()
+    except (OSError, AttributeError, IndexError):
+        return False
+
+
+def tuned(settings: str, collects: bool) -> str:
+    """PyTorch's allocator settings with vramp's, and without the one whose memory cannot be paged."""
+    options = [option for option in "".join(settings.split()).split(",") if option]
+    if "expandable_segments:True" in options:
+        options = [option for option in options if not option.startswith("expandable_segments:")]
+        if os.environ.get("VRAMP_QUIET", "").strip().lower() not in ("1", "true", "yes", "on"):
+            say(
+                "PyTorch's expandable_segments:True is switched off, since vramp's heap does that job; "
+                "--keep-allocator leaves it on"
+            )
+    names = [option.split(":")[0] for option in options]
+    if "large_segment_size_mb" in names:
+        names.append("max_split_size_mb")
+    if collects and "backend:cudaMallocAsync" not in options:
+        options += [option for option in PYTORCH_OPTIONS if option.split(":")[0] not in names]
+    return ",".join(options)
+
+
+def tune_variable(collects: bool) -> None:
+    name = next((name for name in PYTORCH_VARIABLES if name in os.environ), PYTORCH_VARIABLES[-1])
+    settings = tuned(os.environ.get(name, ""), collects)
+    if settings or name in os.environ:
+        os.environ[name] = settings
+
+
+def import_torch(torch: "ModuleType", execute: "Execute") -> None:
+    """A program can change the settings until CUDA starts, and by a call at any time."""
+    collects = can_collect(torch)
+    tune_variable(collects)
+    execute(torch)
+    core = getattr(torch, "_C", None)
+
+    def wrap(name: str, wrapper: "Callable[..., Any]") -> None:
+        real = getattr(core, name, None)
+        if real is not None:
+            setattr(core, name, lambda *arguments: wrapper(real, *arguments))
+
+    def start(real: "Callable[[], None]") -> None:
+        tune_variable(collects)
+        real()
+
+    wrap("_cuda_init", start)
+    for name in ("_accelerator_setAllocatorSettings", "_cuda_cudaCachingAllocator_set_allocator_settings"):
+        wrap(name, lambda real, settings: real(tuned(settings, collects)))
+
+
+IMPORTERS = {"cupy": import_cupy, "torch": import_torch}
+
+
+class Loader:
+    """Stands in for a framework's real loader until the package is executed."""
 
     def __init__(self, spec: "ModuleSpec") -> None:
         self._spec = spec
@@ -36,22 +108,21 @@ class CupyLoader:
 
     def exec_module(self, module: "ModuleType") -> None:
         module.__loader__ = self._spec.loader = self._real
-        self._real.exec_module(module)
-        use_stream_ordered_allocator(module)
+        IMPORTERS[self._spec.name](module, self._real.exec_module)
 
 
-class CupyFinder:
-    """Lets the other finders locate CuPy, then wraps the loader that they chose."""
+class Finder:
+    """Lets the other finders locate a framework, then wraps the loader that they chose."""
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
-        if name != "cupy":
+        if name not in IMPORTERS:
             return None
         # Only later finders are asked: an earlier one may be a hook that has just asked this one.
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 if hasattr(spec.loader, "exec_module"):
-                    spec.loader = CupyLoader(spec)  # type: ignore[assignment]
+                    spec.loader = Loader(spec)  # type: ignore[assignment]
                 return spec
         return None
 
@@ -69,8 +140,8 @@ def run_shadowed_sitecustomize() -> None:
         sys.modules[__name__] = this
 
 
-sys.meta_path.insert(0, CupyFinder())
-# A .pth file runs before this one, and may have imported CuPy.
-if "cupy" in sys.modules:
-    use_stream_ordered_allocator(sys.modules["cupy"])
+sys.meta_path.insert(0, Finder())
+# A .pth file runs before this one, and may have imported a framework.
+for imported in set(IMPORTERS) & set(sys.modules):
+    IMPORTERS[imported](sys.modules[imported], lambda module: None)
 run_shadowed_sitecustomize()

@@ -162,6 +162,7 @@ impl<F: Fn() -> Status> Call<F> {
                 report::say("an internal error stopped vramp, and GPU calls will fail; please report it");
                 sys::UNKNOWN
             });
+            crate::fault::watch(status);
             inside.set(false);
             status
         })
@@ -225,6 +226,8 @@ impl<F: Fn() -> Status> Call<F> {
         enqueue: impl FnOnce() -> Status,
     ) -> Status {
         let Some(first) = process::all().first() else { return enqueue() };
+        let followed = (operation.runs_code && crate::tables::exist()).then(|| crate::tables::follow(uses));
+        let uses = followed.as_deref().unwrap_or(uses);
         // SAFETY: the stream is valid, and `queue` gives none that is capturing.
         unsafe {
             if !first.is_only_device {

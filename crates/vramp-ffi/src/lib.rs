@@ -7,9 +7,14 @@ mod abi;
 #[cfg(test)]
 mod against_headers;
 mod exit;
+mod fault;
 mod hook;
 mod hooks;
+mod imports;
 mod lookup;
+mod pointers;
 mod process;
+mod pytorch;
 mod report;
 mod scan;
+mod tables;

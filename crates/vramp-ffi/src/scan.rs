@@ -13,8 +13,19 @@ use vramp_device::cuda::{Scope, check};
 use vramp_device::{Addr, Result};
 
 use crate::abi::items;
+use crate::tables;
 
 pub type Uses = SmallVec<[Use; 8]>;
+
+/// An address in a heap that a launch is given.
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    /// Where it is among the parameters, not counting the padding between them.
+    pub offset: u32,
+    pub address: Addr,
+    /// Whether it is the parameter itself, and not in a table in host memory that the parameter points to.
+    pub is_direct: bool,
+}
 
 const EXTRA_END: usize = 0;
 const EXTRA_BUFFER: usize = 1;
@@ -31,6 +42,7 @@ static LAYOUTS: LazyLock<RwLock<FxHashMap<Handle, Box<[usize]>>>> = LazyLock::ne
 /// Forgets every layout, since the handles of unloaded kernels are used again.
 pub fn forget_layouts() {
     LAYOUTS.write().clear();
+    tables::built::forget_kernels();
 }
 
 /// # Safety
@@ -64,11 +76,17 @@ unsafe fn learn_layout(function: Handle) -> Result<Box<[usize]>> {
 
 /// Adds every 8 bytes, at any alignment, that form an address in `heap`.
 pub fn scan(bytes: &[u8], heap: &Range<Addr>, uses: &mut Uses) {
+    find_pointers(bytes, heap, |_, address| uses.push(Use::Buffer(address)));
+}
+
+/// Calls `found` with the offset and the value of each of those.
+#[inline]
+pub fn find_pointers(bytes: &[u8], heap: &Range<Addr>, mut found: impl FnMut(usize, Addr)) {
     let Some(last) = bytes.len().checked_sub(8) else { return };
     let mut check = |at: usize| {
         let word = u64::from_le_bytes(bytes[at..at + 8].try_into().expect("8 bytes"));
         if heap.contains(&word) {
-            uses.push(Use::Buffer(word));
+            found(at, word);
         }
     };
     // Addresses in the heap have one of very few values in their sixth byte.
@@ -87,10 +105,36 @@ pub fn scan(bytes: &[u8], heap: &Range<Addr>, uses: &mut Uses) {
 pub unsafe fn scan_launch(
     function: Handle,
     params: *mut *mut c_void,
-    mut extra: *mut *mut c_void,
+    extra: *mut *mut c_void,
     heap: &Range<Addr>,
     uses: &mut Uses,
 ) -> Result<()> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        find_in_launch(function, params, extra, heap, |pointer| uses.push(Use::Buffer(pointer.address)))
+    }
+}
+
+/// Calls `found` with each of those.
+///
+/// # Safety
+/// The arguments must be valid for `cuLaunchKernel`.
+#[inline]
+pub unsafe fn find_in_launch(
+    function: Handle,
+    params: *mut *mut c_void,
+    mut extra: *mut *mut c_void,
+    heap: &Range<Addr>,
+    mut found: impl FnMut(Pointer),
+) -> Result<()> {
+    let mut before = 0;
+    let mut scan = |bytes: &[u8]| {
+        let mut found =
+            |at, address, is_direct| found(Pointer { offset: (before + at) as u32, address, is_direct });
+        find_pointers(bytes, heap, |at, address| found(at, address, true));
+        tables::host::find_pointers(bytes, heap, |at, address| found(at, address, false));
+        before += bytes.len();
+    };
     // SAFETY: `params` has a pointer for each parameter, and `extra` is pairs that end in a 0 key.
     unsafe {
         if !params.is_null() && function != 0 {
@@ -103,7 +147,7 @@ pub unsafe fn scan_launch(
             }
             let sizes = &layouts[&function];
             for (&param, &size) in items(params, sizes.len()).iter().zip(sizes) {
-                scan(items(param.cast(), size), heap, uses);
+                scan(items(param.cast(), size));
             }
         }
         let (mut buffer, mut size) = (std::ptr::null_mut(), 0);
@@ -115,7 +159,7 @@ pub unsafe fn scan_launch(
             }
             extra = extra.add(2);
         }
-        scan(items(buffer.cast(), size), heap, uses);
+        scan(items(buffer.cast(), size));
     }
     Ok(())
 }

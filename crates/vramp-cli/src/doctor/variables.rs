@@ -6,19 +6,18 @@ use vramp::Settings;
 use vramp_plan::size::Size;
 
 use super::problems::Problems;
-use crate::run::{Environment, make_stream_ordered, read_variables};
+use crate::run::{Environment, read_variables, set_up_allocators};
 
 /// The settings that a run would have, or the defaults if it would refuse them.
 pub fn examine(environment: &Environment, problems: &mut Problems) -> Settings {
-    let (settings, keep_allocator) =
-        read_variables(environment).map_err(|error| problems.error(error)).unwrap_or_default();
+    let settings = read_variables(environment).map_err(|error| problems.error(error)).unwrap_or_default();
     if settings.host == Some(Size::Bytes(0)) {
         problems.warn("VRAMP_HOST is 0, so nothing can be paged; unset it");
     }
-    if keep_allocator {
+    if settings.keep_allocator {
         problems.warn("VRAMP_KEEP_ALLOCATOR is on, so frameworks' cached dead bytes get paged too; unset it");
     } else {
-        for notice in make_stream_ordered(&mut environment.clone(), Path::new("")) {
+        for notice in set_up_allocators(&mut environment.clone(), Path::new("")) {
             problems.warn(format_args!("under `vramp run`, {notice}"));
         }
     }

@@ -1,13 +1,10 @@
-//! Puts frameworks on their stream-ordered allocators. A framework's own cache hides which bytes
-//! are dead, and vramp would page those too.
+//! Keeps frameworks' allocators from hiding which bytes are dead, since vramp would page those too.
 
 use std::path::Path;
 
 use super::environment::Environment;
 
-const PYTORCH_CUDA: &str = "PYTORCH_CUDA_ALLOC_CONF";
-const PYTORCH_ANY_DEVICE: &str = "PYTORCH_ALLOC_CONF";
-const PYTORCH_BACKEND: &str = "backend:cudaMallocAsync";
+const PYTORCH_VARIABLES: [&str; 2] = ["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"];
 const NO_COMMAND_BUFFERS: &str = "--xla_gpu_enable_command_buffer=";
 
 /// What JAX and TensorFlow need. `None` is unset.
@@ -19,8 +16,8 @@ const VARIABLES: [(&str, Option<&str>); 4] = [
 ];
 
 /// Changes `environment`, and returns a notice for each choice of the user's that it overrides.
-/// `python_path` is the folder with the hook for CuPy.
-pub fn make_stream_ordered(environment: &mut Environment, python_path: &Path) -> Vec<String> {
+/// `python_path` is the folder with the hook for CuPy and PyTorch.
+pub fn set_up_allocators(environment: &mut Environment, python_path: &Path) -> Vec<String> {
     let mut notices = pytorch(environment);
     for (variable, wanted) in VARIABLES {
         if let Some(old) = environment.text(variable)
@@ -42,43 +39,19 @@ fn overridden(choice: &str) -> String {
     format!("{choice} is switched off, since vramp's heap does that job; --keep-allocator leaves it on")
 }
 
-/// PyTorch reads only one of its two variables, and versions differ on which. So the options of
-/// both are merged, and no variable that is set says anything else.
+/// Switches expandable segments off, whose memory cannot be paged. White space means nothing to PyTorch.
 fn pytorch(environment: &mut Environment) -> Vec<String> {
-    let key = |option: &str| option.split(':').next().unwrap_or(option).to_owned();
-    let mut options: Vec<String> = Vec::new();
-    for list in [PYTORCH_ANY_DEVICE, PYTORCH_CUDA].into_iter().filter_map(|name| environment.text(name)) {
-        for option in split_options(&list) {
-            options.retain(|earlier| key(earlier) != key(&option));
-            options.push(option);
+    const EXPANDABLE: &str = "expandable_segments:True";
+    let mut notices = Vec::new();
+    for variable in PYTORCH_VARIABLES {
+        let list = environment.text(variable).unwrap_or_default().replace(char::is_whitespace, "");
+        if list.split(',').any(|option| option == EXPANDABLE) {
+            let others: Vec<_> = list.split(',').filter(|&option| option != EXPANDABLE).collect();
+            environment.set(variable, others.join(","));
+            notices = vec![overridden(&format!("PyTorch's {EXPANDABLE}"))];
         }
     }
-    let notices = options
-        .extract_if(.., |option| matches!(key(option).as_str(), "backend" | "expandable_segments"))
-        .filter(|option| {
-            option != PYTORCH_BACKEND && !option.eq_ignore_ascii_case("expandable_segments:False")
-        })
-        .map(|option| overridden(&format!("PyTorch's {option}")))
-        .collect();
-    options.insert(0, PYTORCH_BACKEND.to_owned());
-    if environment.get(PYTORCH_ANY_DEVICE).is_some() {
-        environment.set(PYTORCH_ANY_DEVICE, options.join(","));
-    } else {
-        environment.remove(PYTORCH_ANY_DEVICE);
-    }
-    environment.set(PYTORCH_CUDA, options.join(","));
     notices
-}
-
-/// Splits at commas outside brackets. White space means nothing to PyTorch.
-fn split_options(list: &str) -> Vec<String> {
-    let mut depth = 0;
-    let ends_option = |character| {
-        depth += i32::from(character == '[') - i32::from(character == ']');
-        character == ',' && depth == 0
-    };
-    let list = list.replace(char::is_whitespace, "");
-    list.split(ends_option).filter(|option| !option.is_empty()).map(str::to_owned).collect()
 }
 
 /// Keeps XLA from building CUDA graphs, whose pages must all be resident at once.
@@ -112,14 +85,13 @@ mod tests {
 
     fn changed(variables: &[(&str, &str)]) -> (Environment, Vec<String>) {
         let mut environment = variables.iter().copied().collect();
-        let notices = make_stream_ordered(&mut environment, Path::new(HOOK));
+        let notices = set_up_allocators(&mut environment, Path::new(HOOK));
         (environment, notices)
     }
 
     #[test]
     fn a_bare_environment_gets_every_framework_and_no_notice() {
         let expected = Environment::from_iter([
-            ("PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync"),
             ("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async"),
             ("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
             ("XLA_FLAGS", "--xla_gpu_enable_command_buffer="),
@@ -130,22 +102,20 @@ mod tests {
     }
 
     #[test]
-    fn both_pytorch_variables_are_merged_and_the_cuda_one_wins() {
+    fn pytorch_loses_expandable_segments_and_no_other_option() {
+        let [cuda, any] = PYTORCH_VARIABLES;
         let (environment, notices) = changed(&[
-            (PYTORCH_ANY_DEVICE, "max_split_size_mb:64,roundup_power2_divisions:[256:1, >:4],"),
-            (PYTORCH_CUDA, "expandable_segments:False, max_split_size_mb: 128"),
+            (any, "roundup_power2_divisions:[256:1, >:4], expandable_segments: True"),
+            (cuda, "expandable_segments:True,backend:cudaMallocAsync"),
         ]);
-        let merged = "backend:cudaMallocAsync,roundup_power2_divisions:[256:1,>:4],max_split_size_mb:128";
-        assert_eq!(environment.text(PYTORCH_CUDA).unwrap(), merged);
-        assert_eq!(environment.text(PYTORCH_ANY_DEVICE).unwrap(), merged);
-        assert_eq!(notices, [""; 0]);
+        assert_eq!(environment.text(any).unwrap(), "roundup_power2_divisions:[256:1,>:4]");
+        assert_eq!(environment.text(cuda).unwrap(), "backend:cudaMallocAsync");
+        assert!(matches!(&notices[..], [only] if only.contains("expandable_segments")), "{notices:?}");
     }
 
     #[test]
     fn each_overridden_choice_gets_one_notice() {
         let choices = [
-            (PYTORCH_CUDA, "expandable_segments:True"),
-            (PYTORCH_CUDA, "backend:native"),
             ("XLA_PYTHON_CLIENT_ALLOCATOR", "vmm"),
             ("XLA_PYTHON_CLIENT_PREALLOCATE", "true"),
             ("TF_GPU_ALLOCATOR", "cuda_malloc"),
@@ -173,12 +143,12 @@ mod tests {
     #[test]
     fn a_second_pass_changes_nothing() {
         let (once, _) = changed(&[
-            (PYTORCH_ANY_DEVICE, "expandable_segments:True,max_split_size_mb:64"),
+            (PYTORCH_VARIABLES[1], "expandable_segments:True,max_split_size_mb:64"),
             ("XLA_FLAGS", "--xla_dump_to=/d"),
             ("PYTHONPATH", "/mine"),
         ]);
         let mut twice = once.clone();
-        assert_eq!(make_stream_ordered(&mut twice, Path::new(HOOK)), [""; 0]);
+        assert_eq!(set_up_allocators(&mut twice, Path::new(HOOK)), [""; 0]);
         assert_eq!(twice, once);
     }
 }

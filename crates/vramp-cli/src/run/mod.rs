@@ -20,7 +20,7 @@ use vramp::Settings;
 use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
 
-pub use self::allocators::make_stream_ordered;
+pub use self::allocators::set_up_allocators;
 use self::child::{Child, Ending};
 pub use self::environment::Environment;
 use self::marker::Marker;
@@ -103,7 +103,7 @@ fn launch(args: &Args) -> Result<Ending> {
     let payload = unpack(&environment)?;
     environment.prepend_path("LD_PRELOAD", &payload.library, b": ");
     if !settings.keep_allocator {
-        let notices = make_stream_ordered(&mut environment, &payload.python_path);
+        let notices = set_up_allocators(&mut environment, &payload.python_path);
         notices.iter().filter(|_| !settings.quiet).for_each(say);
     }
     files::clear(&settings)?;

@@ -10,7 +10,7 @@ use super::context::{
 use super::{capture, pools};
 use crate::hook::{Call, hooks};
 use crate::process::{self, Active};
-use crate::report;
+use crate::{pytorch, report, tables};
 
 /// The pitch that the driver rounds rows up to, which suits textures on every device.
 const PITCH_ALIGNMENT: u64 = 512;
@@ -33,18 +33,27 @@ unsafe fn allocate(
     }
 }
 
-/// Serves an allocation that is ordered on no stream. The driver answers for bad arguments.
+/// Serves an allocation that names no stream. The driver answers for bad arguments.
 ///
 /// # Safety
 /// `out` must be null or writable.
 unsafe fn allocate_now(call: &Call<impl Fn() -> Status>, out: *mut Addr, bytes: u64) -> Status {
-    match current_device().filter(|_| !out.is_null() && bytes > 0).map(process::runtime_for) {
-        // SAFETY: `out` is not null.
-        Some(Ok(Some(active))) => unsafe {
-            allocate(active, out, bytes, current_context_account(active), None)
-        },
-        Some(Err(status)) => status,
-        _ => call.forward(),
+    pytorch::attach();
+    let active = match current_device().filter(|_| !out.is_null() && bytes > 0).map(process::runtime_for) {
+        Some(Ok(Some(active))) => active,
+        Some(Err(status)) => return status,
+        _ => return call.forward(),
+    };
+    let segment_stream = pytorch::allocating_for();
+    // SAFETY: `out` is not null, and PyTorch's current stream is valid.
+    unsafe {
+        let queue = segment_stream.and_then(|stream| call.queue(stream));
+        let status = allocate(active, out, bytes, current_context_account(active), queue);
+        if status == sys::SUCCESS && segment_stream.is_some() {
+            active.runtime.doubt(*out);
+            pytorch::add_segment(*out..*out + bytes);
+        }
+        status
     }
 }
 
@@ -117,6 +126,10 @@ hooks! { |call, real|
 
     "cuMemFree" 3020 fn cuMemFree_v2(address: Addr) {
         let Some(active) = process::owner_of(address) else { return call.forward() };
+        tables::forget_buffer(address);
+        if pytorch::remove_segment(address) {
+            return active.runtime.free_on_own_queue(address).map_or_else(report::failure, |()| sys::SUCCESS);
+        }
         // Programs rely on the driver's habit of waiting for the device here. That would end a
         // capture, and the runtime does not need it.
         let context = active.runtime.find(address).map_or(0, |buffer| context_of_account(active, buffer.account));
@@ -130,6 +143,7 @@ hooks! { |call, real|
         let Some(active) = process::owner_of(address) else { return call.forward() };
         // A capture can free only what a graph allocated, and the driver says so.
         let Some(queue) = call.queue(stream) else { return call.forward() };
+        tables::forget_buffer(address);
         fence_if_foreign(active, queue).and_then(|()| active.runtime.free(address, Some(queue))).map_or_else(report::failure, |()| sys::SUCCESS)
     }
 

@@ -5,10 +5,12 @@ use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::peers::copy_across;
-use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, MEMORY_DEVICE, bytes, items};
+use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, bytes, items};
 use crate::hook::{Call, hooks};
+use crate::pointers::{Memory, memory_at};
 use crate::process;
 use crate::scan::Uses;
+use crate::tables::uploads::note_copy;
 
 /// A piece is at most this share of the budget, so that both sides of a copy fit with room to spare.
 const PIECES_PER_BUDGET: u64 = 4;
@@ -18,33 +20,15 @@ const BATCH_COPY: Operation = Operation::named("batch copy").blocking(Blocks::So
 const DESCRIBED_COPY: Operation = Operation::named("described copy").blocking(Blocks::Sometimes);
 const OUTSIDE_COPY: Operation = Operation::named("copy outside the heap");
 
-const ATTRIBUTE_MEMORY_TYPE: u32 = 2;
-/// The memory type of an address that the driver does not know.
-const PAGEABLE: u32 = 0;
-
-vramp_device::driver_functions! {
-    fn cuPointerGetAttributes(count: u32, attributes: *const u32, values: *const *mut u32, address: Addr);
-}
-
-fn memory_type(address: Addr) -> u32 {
-    if process::owner_of(address).is_some() {
-        return MEMORY_DEVICE;
-    }
-    let mut found = PAGEABLE;
-    // SAFETY: the call takes any address, and only writes its one result.
-    unsafe { cuPointerGetAttributes(1, &ATTRIBUTE_MEMORY_TYPE, &(&raw mut found), address) };
-    found
-}
-
 /// Whether a copy makes the host wait, by the driver's rules. Only a recording pays to find out.
 fn blocks(symbol: &str, sides: [Addr; 2]) -> Blocks {
     if !process::all().iter().any(|active| active.runtime.is_observed()) {
         return Blocks::Never;
     }
-    match (sides.map(memory_type), symbol.contains("Async")) {
-        ([MEMORY_DEVICE, MEMORY_DEVICE], _) => Blocks::Never,
-        (_, false) | ([PAGEABLE, _], true) => Blocks::Always,
-        ([_, PAGEABLE], true) => Blocks::Sometimes,
+    match (sides.map(memory_at), symbol.contains("Async")) {
+        ([Memory::Device, Memory::Device], _) => Blocks::Never,
+        (_, false) | ([Memory::Pageable, _], true) => Blocks::Always,
+        ([_, Memory::Pageable], true) => Blocks::Sometimes,
         _ => Blocks::Never,
     }
 }
@@ -83,16 +67,22 @@ pub unsafe fn in_pieces<const N: usize>(
         let buffer = process::owner_of(start).map(|active| active.runtime.find(start));
         buffer.is_none_or(|buffer| buffer.is_some_and(|buffer| len <= buffer.start + buffer.bytes - start))
     };
-    // SAFETY: the stream is valid.
+    // SAFETY: the stream is valid, and a source that the driver has accepted is readable.
     unsafe {
+        let noted = |status| {
+            if let (sys::SUCCESS, &[to, from]) = (status, &starts[..]) {
+                note_copy(to, from, len);
+            }
+            status
+        };
         if len <= longest || call.queue(stream).is_none() || !starts.into_iter().all(is_within_a_buffer) {
-            return call.submit(stream, operation, &uses(0, len));
+            return noted(call.submit(stream, operation, &uses(0, len)));
         }
         let mut statuses = (0..len).step_by(longest as usize).map(|offset| {
             let len = longest.min(len - offset);
             call.submit_with(stream, operation, &uses(offset, len), || piece(offset, len))
         });
-        statuses.find(|&status| status != sys::SUCCESS).unwrap_or(sys::SUCCESS)
+        noted(statuses.find(|&status| status != sys::SUCCESS).unwrap_or(sys::SUCCESS))
     }
 }
 
@@ -124,7 +114,12 @@ unsafe fn batch(
     unsafe {
         let [to, from, sizes] = lists.map(|list| items(list, count));
         let sides = to.iter().zip(sizes).chain(from.iter().zip(sizes));
-        call.submit(stream, BATCH_COPY, &sides.map(|(&start, &len)| bytes(start, len)).collect::<Uses>())
+        let status =
+            call.submit(stream, BATCH_COPY, &sides.map(|(&start, &len)| bytes(start, len)).collect::<Uses>());
+        if status == sys::SUCCESS {
+            to.iter().zip(from).zip(sizes).for_each(|((&to, &from), &len)| note_copy(to, from, len));
+        }
+        status
     }
 }
 

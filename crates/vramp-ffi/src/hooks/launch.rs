@@ -2,14 +2,16 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use vramp::Operation;
+use smallvec::SmallVec;
+use vramp::{Operation, Use};
 use vramp_device::cuda::Scope;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::capture::is_capturing;
 use crate::abi::LaunchConfig;
 use crate::hook::{Call, hooks};
-use crate::scan::{Uses, scan_launch};
+use crate::scan::{Uses, find_in_launch};
+use crate::tables::built;
 use crate::{process, report};
 
 type Pointers = *mut *mut c_void;
@@ -47,20 +49,28 @@ unsafe fn launch(
     let Some(heaps) = process::heaps().filter(|_| unsafe { !is_capturing(call.resolve(stream)) }) else {
         return call.forward();
     };
-    if let Some(active) = process::sole().filter(|active| active.runtime.is_dormant()) {
+    if let Some(active) =
+        process::sole().filter(|active| active.runtime.is_dormant() && built::is_cleared(function))
+    {
         // SAFETY: the stream is valid, and the hooks tell the runtime of captures and of its end.
         let launch = unsafe { call.queue(stream).and_then(|queue| active.runtime.dormant_launch(queue)) };
         if let Some(launch) = launch {
             return launch.run(&call.forward).unwrap_or_else(report::failure);
         }
     }
-    let mut uses = Uses::new();
-    // SAFETY: as the caller promises.
+    let mut pointers = SmallVec::<[_; 8]>::new();
+    // SAFETY: as the caller promises, and `queue` gives none that is capturing.
     unsafe {
-        match scan_launch(function, params, extra, &heaps, &mut uses) {
-            Ok(()) => call.submit(stream, Operation::looked_up(function as u64, name_of), &uses),
-            Err(error) => report::unreadable_launch(error),
+        if let Err(error) = find_in_launch(function, params, extra, &heaps, |pointer| pointers.push(pointer))
+        {
+            return report::unreadable_launch(error);
         }
+        let uses: Uses = pointers.iter().map(|pointer| Use::Buffer(pointer.address)).collect();
+        let status = call.submit(stream, Operation::looked_up(function as u64, name_of), &uses);
+        if status == sys::SUCCESS {
+            built::note_launch(function, &pointers, || call.queue(stream));
+        }
+        status
     }
 }
 

@@ -14,6 +14,7 @@ pub mod pools;
 mod query;
 mod stream;
 mod sync;
+mod tensor_map;
 
 pub const ALL: &[&[crate::hook::Hook]] = &[
     alloc::HOOKS,
@@ -30,4 +31,6 @@ pub const ALL: &[&[crate::hook::Hook]] = &[
     query::HOOKS,
     stream::HOOKS,
     sync::HOOKS,
+    tensor_map::HOOKS,
+    crate::tables::host::HOOKS,
 ];

@@ -77,6 +77,12 @@ impl Runtime {
         self.shared.turn.latest.lock().clone()
     }
 
+    /// Whether the job has ever been over its budget.
+    pub fn has_paged(&self) -> bool {
+        let pager = &self.shared.lock().pager;
+        pager.is_paging() || pager.counters().host.peak > 0
+    }
+
     /// The error with which the program's work has stopped, if it has.
     pub fn fault(&self) -> Option<Error> {
         self.shared.lock().poll_streams(&*self.shared.device).err().map(Error::from)

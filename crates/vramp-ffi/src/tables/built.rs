@@ -1,0 +1,178 @@
+//! Tables that kernels build, as batched solvers' are.
+//!
+//! Parameters do not tell such a kernel from any other. So the first time that a kernel is given two
+//! buffers, vramp waits for it and looks at what each parameter points to. If that holds pointers to
+//! the kernel's other buffers, the parameter is a table in every later launch too.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use parking_lot::RwLock;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+use vramp::Queue;
+use vramp_device::Addr;
+use vramp_device::cuda::sys::Handle;
+
+use super::{buffer_at, change, reach};
+use crate::process;
+use crate::scan::{self, Pointer};
+
+/// How much is read at each parameter.
+const WINDOW: u64 = 4 << 10;
+/// A kernel is looked at again if its pointers are in other parameters, up to this many times in all.
+const MOST_LOOKS: usize = 8;
+/// A kernel that has not been given two buffers in this many launches may go by unread.
+const LAUNCHES_TO_WATCH: u32 = 16;
+/// A table in a buffer larger than this is in a workspace, and each launch writes it anew. In a smaller
+/// one it may be filled piece by piece.
+const LARGEST_TABLE_BUFFER: u64 = 2 << 20;
+
+/// A parameter that points to a table.
+#[derive(Clone, Copy)]
+struct Holder {
+    offset: u32,
+    /// Whether the kernel was seen to put new targets in it. If not, it may only read it.
+    is_written: bool,
+}
+
+type Holders = SmallVec<[Holder; 2]>;
+
+#[derive(Default)]
+struct Kernel {
+    launches: AtomicU32,
+    looks: usize,
+    /// What was found, by a hash of the offsets at which there were pointers.
+    findings: SmallVec<[(u64, Holders); 1]>,
+}
+
+static KERNELS: LazyLock<RwLock<FxHashMap<Handle, Kernel>>> = LazyLock::new(Default::default);
+
+/// Forgets every kernel, since the handles of unloaded ones are used again.
+pub fn forget_kernels() {
+    KERNELS.write().clear();
+}
+
+/// Whether a launch of `function` can be taken to build no table without reading its parameters.
+#[inline]
+pub fn is_cleared(function: Handle) -> bool {
+    let is_cleared = KERNELS.read().get(&function).map(|kernel| {
+        let is_known = kernel.looks > 0 || kernel.launches.load(Ordering::Relaxed) >= LAUNCHES_TO_WATCH;
+        if !is_known {
+            kernel.launches.fetch_add(1, Ordering::Relaxed);
+        }
+        is_known && kernel.findings.iter().all(|(_, holders)| holders.is_empty())
+    });
+    is_cleared.unwrap_or_else(|| {
+        KERNELS.write().entry(function).or_default();
+        false
+    })
+}
+
+/// Notes the tables that a kernel builds, which has just been launched on the queue that `queue` gives.
+///
+/// # Safety
+/// That queue must be valid, and not capturing.
+#[inline]
+pub unsafe fn note_launch(function: Handle, pointers: &[Pointer], queue: impl FnOnce() -> Option<Queue>) {
+    if pointers.len() < 2 {
+        return;
+    }
+    let offsets = pointers.chunk_by(|a, b| a.offset == b.offset).map(|same| same[0].offset);
+    let pattern = offsets.fold(0, |hash, offset| FxBuildHasher.hash_one((hash, offset)));
+    let known = KERNELS.read().get(&function).and_then(|kernel| {
+        let found =
+            kernel.findings.iter().find(|(known, _)| *known == pattern).map(|(_, holders)| holders.clone());
+        // Stale addresses in padding make for many patterns, all with the same tables.
+        found.or_else(|| {
+            (kernel.looks >= MOST_LOOKS)
+                .then(|| kernel.findings.iter().flat_map(|(_, all)| all).copied().collect())
+        })
+    });
+    // SAFETY: as the caller promises.
+    let holders = known.or_else(|| unsafe { look(function, pattern, pointers, queue) }).unwrap_or_default();
+    if !holders.is_empty() {
+        link(&holders, pointers);
+    }
+}
+
+/// # Safety
+/// The queue must be valid, and not capturing.
+unsafe fn look(
+    function: Handle,
+    pattern: u64,
+    pointers: &[Pointer],
+    queue: impl FnOnce() -> Option<Queue>,
+) -> Option<Holders> {
+    let live: SmallVec<[_; 8]> =
+        pointers.iter().filter_map(|pointer| Some((pointer, buffer_at(pointer.address)?))).collect();
+    let first = &live.first()?.1;
+    live.iter().find(|(_, buffer)| buffer != first)?;
+    KERNELS.write().entry(function).or_default().looks += 1;
+    let (queue, heaps, mut holders) = (queue()?, process::heaps()?, Holders::new());
+    let mut in_reach = reach(live.iter().map(|(pointer, _)| pointer.address));
+    in_reach.extend(live.iter().map(|(_, buffer)| buffer.start));
+    for active in process::all() {
+        let own = || {
+            live.iter().filter(|(pointer, buffer)| {
+                pointer.is_direct
+                    && pointer.address < buffer.end
+                    && active.runtime.heap().contains(&buffer.start)
+            })
+        };
+        let window = |(pointer, buffer): &(&Pointer, Range<Addr>)| {
+            pointer.address..buffer.end.min(pointer.address + WINDOW)
+        };
+        let windows: Vec<_> = own().map(window).collect();
+        if windows.is_empty() {
+            continue;
+        }
+        // SAFETY: as the caller promises. An error of the device's will reach the program by itself.
+        let contents = unsafe { active.runtime.peek(queue, &windows) }.ok()??;
+        for ((pointer, buffer), bytes) in own().zip(contents) {
+            let mut targets = Vec::new();
+            scan::find_pointers(&bytes, &heaps, |_, address| {
+                targets.extend(buffer_at(address).map(|target| target.start))
+            });
+            targets.retain(|target| *target != buffer.start && in_reach.contains(target));
+            if !targets.is_empty() {
+                let known = reach([pointer.address]);
+                holders.push(Holder {
+                    offset: pointer.offset,
+                    is_written: targets.iter().any(|target| !known.contains(target)),
+                });
+            }
+        }
+    }
+    KERNELS.write().entry(function).or_default().findings.push((pattern, holders.clone()));
+    Some(holders)
+}
+
+/// Makes each table lead to all else that the kernel could reach.
+#[cold]
+fn link(holders: &[Holder], pointers: &[Pointer]) {
+    let holder_of = |pointer: &Pointer| {
+        holders.iter().find(|holder| pointer.is_direct && holder.offset == pointer.offset)
+    };
+    let sources =
+        pointers.iter().filter(|pointer| holder_of(pointer).is_none_or(|holder| !holder.is_written));
+    let sources = sources.map(|pointer| pointer.address);
+    let mut targets = reach(sources.clone());
+    targets.extend(sources);
+    for (pointer, holder) in pointers.iter().filter_map(|pointer| Some((pointer, holder_of(pointer)?))) {
+        let Some(buffer) = buffer_at(pointer.address).filter(|buffer| pointer.address + 8 <= buffer.end)
+        else {
+            continue;
+        };
+        let others: Vec<_> = targets.iter().copied().filter(|target| !buffer.contains(target)).collect();
+        let table = pointer.address..pointer.address + 8;
+        change(table.start, |links| {
+            if holder.is_written && buffer.end - buffer.start > LARGEST_TABLE_BUFFER && !others.is_empty() {
+                links.forget(table.clone());
+            }
+            links.add(table, &others);
+        });
+    }
+}
