@@ -95,6 +95,7 @@ pub fn wait(driver: MutexGuard<Driver>, device: usize, marks: impl IntoIterator<
     if !marks.into_iter().all(|mark| mark.wait_for(PATIENCE)) {
         return Err(complain(Status::LaunchTimeout, format_args!("a stream is stuck after {PATIENCE:?}")));
     }
+    crate::fault::check()?;
     Ok(cpu.check()?)
 }
 
@@ -111,6 +112,7 @@ impl Driver {
     /// Success if `reached`, which must have been read before this looks for a fault.
     pub fn readiness(&self, device: usize, reached: bool) -> Result {
         self.gpus[device].cpu.check()?;
+        crate::fault::check()?;
         if reached { Ok(()) } else { Err(Status::NotReady) }
     }
 }

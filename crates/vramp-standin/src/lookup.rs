@@ -29,6 +29,7 @@ const MODULES: &[&[Entry]] = &[
     pool::ENTRIES,
     status::ENTRIES,
     stream::ENTRIES,
+    crate::tensor_map::ENTRIES,
     vmm::ENTRIES,
 ];
 

@@ -36,6 +36,7 @@ statuses! {
     IllegalState = 401, c"CUDA_ERROR_ILLEGAL_STATE", c"the object is in the wrong state";
     NotFound = 500, c"CUDA_ERROR_NOT_FOUND", c"nothing has that name or address";
     NotReady = 600, c"CUDA_ERROR_NOT_READY", c"the work is still running";
+    IllegalAddress = 700, c"CUDA_ERROR_ILLEGAL_ADDRESS", c"a kernel touched unmapped memory";
     LaunchTimeout = 702, c"CUDA_ERROR_LAUNCH_TIMEOUT", c"the work took too long";
     PeerAccessAlreadyEnabled = 704, c"CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED", c"it has access";
     ContextIsDestroyed = 709, c"CUDA_ERROR_CONTEXT_IS_DESTROYED", c"the context was reset";
