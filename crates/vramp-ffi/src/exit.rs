@@ -59,6 +59,7 @@ fn conclude() {
     }
     _ = std::panic::catch_unwind(|| {
         process::all().iter().for_each(|active| active.runtime.stop_background());
+        crate::fault::look_at_exit();
         if let Ok((settings, _)) = process::settings() {
             report::conclude(settings, process::all());
         }
