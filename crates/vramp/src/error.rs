@@ -1,5 +1,7 @@
 //! What can go wrong in the runtime.
 
+use std::fmt;
+
 use vramp_device::Addr;
 use vramp_plan::size::Bytes;
 
@@ -12,11 +14,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[non_exhaustive]
 pub enum Error {
     /// Every tier is full.
-    #[error(
-        "no room for {asked} beside the {live} in use: VRAM ({vram}) and host memory ({host}) are \
-         full; raise --vram or --host"
-    )]
-    OutOfMemory { asked: Bytes, live: Bytes, vram: Bytes, host: Bytes },
+    #[error("no room for {asked} beside the {live} in use: {shortage}")]
+    OutOfMemory { asked: Bytes, live: Bytes, shortage: Shortage },
     /// The budget is too small to page in.
     #[error(
         "a VRAM budget of {budget} is below the least of {least}; raise --vram or free memory on the GPU"
@@ -46,4 +45,41 @@ pub enum Error {
     /// The device failed.
     #[error(transparent)]
     Device(#[from] vramp_device::Error),
+}
+
+/// What bounds each tier when both are full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shortage {
+    pub(crate) vram: Bytes,
+    pub(crate) unpaged: Bytes,
+    pub(crate) is_card_full: bool,
+    pub(crate) host: Bytes,
+    pub(crate) is_pinning_refused: bool,
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Shortage { vram, unpaged, is_card_full, host, is_pinning_refused } = *self;
+        match (is_card_full, unpaged) {
+            (true, Bytes(0)) => write!(f, "other processes and the driver leave only {vram} of VRAM"),
+            (true, _) => write!(
+                f,
+                "other processes, the driver and {unpaged} that vramp cannot page leave only {vram} of VRAM"
+            ),
+            (false, Bytes(0)) => write!(f, "VRAM is at its budget of {vram}"),
+            (false, _) => {
+                write!(f, "the budget leaves {vram} of VRAM beside {unpaged} that vramp cannot page")
+            }
+        }?;
+        match is_pinning_refused {
+            true => write!(f, ", and the system refuses to pin more than {host} of host memory"),
+            false => write!(f, ", and host memory is at its cap of {host}"),
+        }?;
+        f.write_str(match (is_card_full, is_pinning_refused) {
+            (false, false) => "; raise --vram or --host",
+            (true, false) => "; free memory on the GPU or raise --host",
+            (false, true) => "; raise --vram or free host memory",
+            (true, true) => "; free memory on the GPU or on the host",
+        })
+    }
 }

@@ -10,7 +10,7 @@ pub mod settings;
 mod stats;
 
 pub use destination::Destination;
-pub use error::{Error, Result};
+pub use error::{Error, Result, Shortage};
 pub use host_limit::{HostMemory, host_limit};
 pub use operation::{Blocks, Operation};
 pub use runtime::{Account, Awaited, Buffer, Config, DormantLaunch, Layout, Queue, Runtime, Use};

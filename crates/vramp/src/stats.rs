@@ -29,6 +29,20 @@ pub struct Stats {
     pub host_bytes: u64,
     /// The most pinned host memory held at once.
     pub peak_host_bytes: u64,
+    /// Live buffers that cannot be paged, since a texture, a stream or another process addresses them.
+    pub pinned_bytes: u64,
+    /// The most that was pinned at once.
+    pub peak_pinned_bytes: u64,
+    /// The VRAM that the driver holds for the program, which counts against the budget.
+    pub unpaged_bytes: u64,
+    /// The most of that at once.
+    pub peak_unpaged_bytes: u64,
+    /// Managed memory, which the driver pages itself.
+    pub managed_bytes: u64,
+    /// The most managed memory at once.
+    pub peak_managed_bytes: u64,
+    /// The most of the budget that went unused because the card was full.
+    pub peak_withheld_bytes: u64,
     /// Copied into VRAM by the pager.
     pub bytes_in: u64,
     /// Copied out of VRAM by the pager.

@@ -399,6 +399,9 @@ impl Pager {
         self.buffers.spare.push(slot);
         // Pages that it pinned may now leave.
         self.eviction.epoch += u64::from(pinned);
+        if pinned && start >= self.small_region {
+            self.counters.pinned.now -= range.end - start;
+        }
         for id in self.pages_of(range.clone()).map(PageId) {
             self.leave_remains(id, range.clone(), &last);
             let page = &mut self.pages[id];

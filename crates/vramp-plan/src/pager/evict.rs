@@ -50,23 +50,30 @@ impl Pager {
     /// Begins an eviction if fewer frames are in sight than are wanted, plus the reserve.
     pub(super) fn make_room(&mut self, frames_wanted: u32) -> Option<Step> {
         // In a job that fits, any frame that is out of sight comes back when its step ends.
-        let wanted = if self.fits() { 0 } else { frames_wanted + self.reserve() };
+        let wanted = if self.fits() { 0 } else { frames_wanted + self.reserve() + self.excess() };
         while self.frames.pool(Tier::Vram).available() + self.eviction.leaving < wanted
             && !self.is_saving_enough()
         {
-            let victim = self.best_victim().or_else(|| {
-                let is_out_of_date = self.eviction.ranked_at != self.eviction.epoch;
-                (is_out_of_date && (self.eviction.ranked.is_empty() || !self.outlook.has_forecast()))
-                    .then_some(())?;
-                self.rank_victims();
-                self.best_victim()
-            })?;
+            let victim = self.next_victim()?;
             // A victim that was already on standby needs no step, and the request can go on.
-            if let Some(step) = self.evict(victim).or_else(|| self.serve().ok()) {
+            if let Some(step) =
+                self.evict(victim).or_else(|| self.shed_excess()).or_else(|| self.serve().ok())
+            {
                 return Some(step);
             }
         }
         None
+    }
+
+    /// The best victim, after a new ranking if that may find one.
+    pub(super) fn next_victim(&mut self) -> Option<PageId> {
+        self.best_victim().or_else(|| {
+            let is_out_of_date = self.eviction.ranked_at != self.eviction.epoch;
+            (is_out_of_date && (self.eviction.ranked.is_empty() || !self.outlook.has_forecast()))
+                .then_some(())?;
+            self.rank_victims();
+            self.best_victim()
+        })
     }
 
     pub(super) fn evict(&mut self, id: PageId) -> Option<Step> {

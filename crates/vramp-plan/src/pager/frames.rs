@@ -37,9 +37,12 @@ pub(super) struct Frame {
 pub(super) struct Pool {
     pub budget: u32,
     pub limit: u32,
+    /// The most frames that the driver is known to have for it.
+    pub ceiling: u32,
     /// Frames that exist, or are being created or destroyed.
     pub count: u32,
     pub creating: u32,
+    pub destroying: u32,
     pub free_count: u32,
     /// The least that `free_count` has been since it was last looked at.
     pub fewest_free: u32,
@@ -64,7 +67,7 @@ pub(super) struct Frames([Pool; 2]);
 
 impl Frames {
     pub fn new(geometry: Geometry) -> Self {
-        let pool = |budget| Pool { budget, limit: budget, ..Pool::default() };
+        let pool = |budget| Pool { budget, limit: budget, ceiling: u32::MAX, ..Pool::default() };
         Frames([pool(geometry.vram_frames), pool(geometry.host_frames)])
     }
 

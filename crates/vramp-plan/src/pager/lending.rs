@@ -29,7 +29,8 @@ impl Pager {
     /// stay within the geometry's.
     pub fn gain_host(&mut self, bytes: u64) -> u64 {
         let (gained, pool) = ((bytes >> self.page_shift) as u32, self.frames.pool_mut(Tier::Host));
-        (pool.budget, pool.limit) = (pool.budget + gained, pool.limit + gained);
+        pool.budget += gained;
+        self.set_limits();
         u64::from(gained) << self.page_shift
     }
 

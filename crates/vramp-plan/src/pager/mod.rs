@@ -7,6 +7,7 @@ mod evict;
 mod frames;
 mod groundwork;
 mod lending;
+mod limit;
 mod outlook;
 mod page;
 mod request;
@@ -100,6 +101,8 @@ pub struct Counters {
     pub held: Gauge,
     /// Host frames.
     pub host: Gauge,
+    /// The buffers that were pinned on request, but for small ones, which never move anyway.
+    pub pinned: Gauge,
     /// Copied to VRAM.
     pub bytes_in: u64,
     /// Copied to host memory.
@@ -127,6 +130,7 @@ pub struct Pager {
     live_pages: u32,
     pinned_pages: u32,
     frames: frames::Frames,
+    burden: limit::Burden,
 
     requests: VecDeque<request::Request>,
     next_request: u64,
@@ -157,6 +161,7 @@ impl Pager {
             live_pages: 0,
             pinned_pages: 0,
             frames: frames::Frames::new(geometry),
+            burden: Default::default(),
             requests: VecDeque::new(),
             next_request: 0,
             open_claims: 0,
@@ -180,7 +185,7 @@ impl Pager {
         1 << self.page_shift
     }
 
-    /// The bytes that `tier` may hold: its budget, or less if the driver had no more.
+    /// The bytes that `tier` may hold: its budget, or less if it is charged or the driver had no more.
     pub fn limit(&self, tier: Tier) -> u64 {
         u64::from(self.frames.pool(tier).limit) << self.page_shift
     }

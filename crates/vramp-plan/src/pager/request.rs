@@ -136,6 +136,7 @@ impl Pager {
         for &(id, _) in &claim.buffers {
             let Some(buffer) = self.buffers.get_mut(id).filter(|buffer| !buffer.pinned) else { continue };
             buffer.pinned = true;
+            self.counters.pinned.add(buffer.len);
             let range = buffer.range();
             self.pages_of(range).for_each(|page| self.pin_page(PageId(page)));
         }

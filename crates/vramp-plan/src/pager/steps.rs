@@ -68,17 +68,25 @@ impl Pager {
     pub fn next_step(&mut self) -> Option<Step> {
         self.vacate_latest();
         self.study_unless_delegated();
-        let step = self.continue_eviction().or_else(|| match self.serve() {
-            Ok(step) => Some(step),
-            Err(frames_wanted) => self
-                .map_arrived()
-                .or_else(|| self.make_room(frames_wanted))
-                .or_else(|| (frames_wanted == 0).then(|| self.prefetch())?)
-                .or_else(|| self.write_ahead())
-                .or_else(|| self.map_ahead())
-                .or_else(|| self.unmap_robbed())
-                .or_else(|| self.upkeep_step()),
-        })?;
+        let step =
+            self.shed_excess().or_else(|| self.continue_eviction()).or_else(|| match self.serve() {
+                Ok(step) => Some(step),
+                Err(frames_wanted) => self
+                    .map_arrived()
+                    .or_else(|| self.make_room(frames_wanted))
+                    .or_else(|| (frames_wanted == 0).then(|| self.prefetch())?)
+                    .or_else(|| self.write_ahead())
+                    .or_else(|| self.map_ahead())
+                    .or_else(|| self.unmap_robbed())
+                    .or_else(|| self.upkeep_step()),
+            })?;
+        self.traffic.steps += 1;
+        Some(step)
+    }
+
+    /// Begins a step that brings it closer to its limit. It serves no request.
+    pub fn next_shedding_step(&mut self) -> Option<Step> {
+        let step = self.shed_excess().or_else(|| self.continue_eviction()).or_else(|| self.evict_excess())?;
         self.traffic.steps += 1;
         Some(step)
     }
@@ -195,11 +203,14 @@ impl Pager {
         };
         let id = match *step {
             Step::Create(frame) => return self.finish_create(frame, outcome),
-            Step::Destroy(frame) if done => {
+            Step::Destroy(frame) => {
+                self.frames.pool_mut(frame.tier).destroying -= 1;
+                if !done {
+                    return self.frames.give_back(frame, None);
+                }
                 self.gauge(frame.tier).now -= 1 << self.page_shift;
                 return self.frames.forget(frame);
             }
-            Step::Destroy(frame) => return self.frames.give_back(frame, None),
             Step::Map { page, frame } => {
                 if done {
                     self.finish_map(page, frame);
@@ -266,7 +277,8 @@ impl Pager {
         if outcome == Outcome::NoMemory {
             // Someone else has the memory: make do with the frames that exist.
             let pool = self.frames.pool_mut(frame.tier);
-            pool.limit = pool.count;
+            pool.ceiling = pool.count;
+            self.set_limits();
         }
     }
 

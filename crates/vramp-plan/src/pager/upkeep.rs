@@ -19,8 +19,10 @@ impl Pager {
         for tier in [Tier::Vram, Tier::Host] {
             let pool = self.frames.pool_mut(tier);
             (pool.surplus, pool.fewest_free) = (pool.fewest_free, pool.free_count);
-            pool.limit = pool.budget;
         }
+        // Only another try can tell whether the system would pin more by now.
+        self.frames.pool_mut(Tier::Host).ceiling = u32::MAX;
+        self.set_limits();
         let moved = self.counters.bytes_in + self.counters.bytes_out;
         if std::mem::replace(&mut self.upkeep.moved, moved) == moved && self.fits() {
             self.outlook.has_overflowed = false;
@@ -71,24 +73,30 @@ impl Pager {
         None
     }
 
-    /// The next step towards destroying a surplus frame: its stale mappings go first.
+    /// The next step towards destroying a surplus frame.
     fn shed(&mut self, tier: Tier) -> Option<Step> {
         if self.frames.pool(tier).surplus == 0 {
             return None;
         }
-        let is_quiet = |&id: &PageId| !self.pages[id].moving && self.clocks.have_passed(&self.pages[id].uses);
-        let idle = self.frames.free(tier).find(|&frame| {
-            self.is_free_after(frame, None) && self.frames.get(frame).mapped_at.iter().all(is_quiet)
-        });
-        let Some(frame) = idle else {
+        let step = self.destroy_free_frame(tier);
+        if step.is_none() {
             self.frames.pool_mut(tier).surplus = 0;
-            return None;
-        };
+        }
+        step
+    }
+
+    /// The next step towards destroying a frame that is free and idle: its stale mappings go first.
+    pub(super) fn destroy_free_frame(&mut self, tier: Tier) -> Option<Step> {
+        let is_quiet = |&id: &PageId| !self.pages[id].moving && self.clocks.have_passed(&self.pages[id].uses);
+        let frame = self.frames.free(tier).find(|&frame| {
+            self.is_free_after(frame, None) && self.frames.get(frame).mapped_at.iter().all(is_quiet)
+        })?;
         if let Some(&page) = self.frames.get(frame).mapped_at.last() {
             return Some(self.begin_unmap(page));
         }
         self.frames.take(frame);
-        self.frames.pool_mut(tier).surplus -= 1;
+        let pool = self.frames.pool_mut(tier);
+        (pool.surplus, pool.destroying) = (pool.surplus.saturating_sub(1), pool.destroying + 1);
         Some(Step::Destroy(frame))
     }
 }

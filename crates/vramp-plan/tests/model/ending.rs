@@ -95,6 +95,7 @@ impl World {
 
     /// Reads every buffer a last time, and frees them all.
     pub fn wind_down(&mut self) {
+        self.relieve();
         self.finish_requests();
         if !self.audit.may_be_absent {
             self.note("a job that always fitted");

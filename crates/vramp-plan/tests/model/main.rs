@@ -10,6 +10,7 @@ mod cases;
 mod ending;
 mod foresight;
 mod memory;
+mod pressure;
 mod program;
 mod routine;
 mod streams;
@@ -43,6 +44,8 @@ const MUST_HAPPEN: &[&str] = &[
     "a refusal",
     "a cancel",
     "a pin",
+    "a limit of nothing",
+    "an eviction for a lower limit",
     "a freed false hit",
     "a grant past stalled work",
     "a homecoming",

@@ -35,6 +35,8 @@ pub struct Setup {
     pub policy: Policy,
     /// Whether the program mostly repeats a loop of launches.
     pub is_repeating: bool,
+    /// Whether VRAM's limit changes as it runs.
+    pub is_squeezed: bool,
 }
 
 impl Setup {
@@ -54,6 +56,7 @@ impl Setup {
             is_impatient: rng.bool(),
             policy: if rng.u8(..4) == 0 { Policy::Lru } else { Policy::Predict },
             is_repeating: rng.u8(..8) < if host_frames > vram_frames { 5 } else { 1 },
+            is_squeezed: rng.u8(..3) == 0,
         }
     }
 }
@@ -124,6 +127,8 @@ impl World {
             393 => self.settle(),
             394 => self.finish_first_request(),
             395 if self.setup.is_impatient => self.finish_first_request_past_stalled_work(),
+            396 if self.setup.is_squeezed => self.squeeze(),
+            397 if self.setup.is_squeezed => _ = self.begin_shedding_step(),
             390..400 => {}
             _ => _ = self.run_work(stream),
         }
@@ -136,6 +141,7 @@ impl World {
 
     pub fn settle(&mut self) {
         self.audit.forgive_all_saves();
+        self.pager.set_free(u64::MAX);
         self.pager.settle();
     }
 
@@ -153,8 +159,16 @@ impl World {
     }
 
     pub fn begin_step(&mut self) -> bool {
+        self.begin(Pager::next_step)
+    }
+
+    pub fn begin_shedding_step(&mut self) -> bool {
+        self.begin(Pager::next_shedding_step)
+    }
+
+    fn begin(&mut self, next: fn(&mut Pager) -> Option<Step>) -> bool {
         self.audit_host_pressure();
-        let Some(step) = self.pager.next_step() else { return false };
+        let Some(step) = next(&mut self.pager) else { return false };
         self.audit_beginning(&step);
         self.watch_step(&step);
         self.memory.begin(&step);
@@ -186,8 +200,12 @@ impl World {
 
     /// Carries out steps, without failures, until the pager has no more.
     pub fn run_all_steps(&mut self) {
+        self.run_steps(World::begin_step);
+    }
+
+    pub fn run_steps(&mut self, begin: fn(&mut World) -> bool) {
         for _ in 0..100_000 {
-            if self.steps.is_empty() && !self.begin_step() {
+            if self.steps.is_empty() && !begin(self) {
                 return assert!(self.pager.is_idle());
             }
             self.advance_step(0);

@@ -102,7 +102,11 @@ impl Runtime {
                     self.shared.keep_promise(state);
                 }
                 state.poll_streams(device)?;
-                state.pager.allocate(ask, Effort::Full).map_err(|_| state.out_of_memory(bytes))?
+                let mut placed = state.pager.allocate(ask, Effort::Full);
+                if placed.is_err() && self.shared.regain(state) {
+                    placed = state.pager.allocate(ask, Effort::Full);
+                }
+                placed.map_err(|_| state.out_of_memory(bytes))?
             }
         };
         let serial = state.pager.counters().allocations - 1;

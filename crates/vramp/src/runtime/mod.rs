@@ -4,6 +4,7 @@
 
 mod buffers;
 mod cached;
+mod card;
 mod config;
 mod dormant;
 mod group;
@@ -32,7 +33,7 @@ pub use queues::Queue;
 use transfers::Transfers;
 use vramp_device::{Addr, Device};
 use vramp_plan::order::StreamId;
-use vramp_plan::pager::{Geometry, Pager, Tier};
+use vramp_plan::pager::{Geometry, Pager};
 use vramp_plan::size::Bytes;
 pub use work::Use;
 
@@ -47,6 +48,7 @@ struct State {
     queues: queues::Queues,
     unread: dormant::Unread,
     accounts: Vec<Account>,
+    card: card::Card,
     /// A step's error. No step starts until a request has taken it, or upkeep tries again.
     failure: Option<vramp_device::Error>,
     stalled: Duration,
@@ -62,11 +64,6 @@ impl State {
 
     fn poll_streams(&mut self, device: &dyn Device) -> vramp_device::Result<()> {
         self.queues.poll(device, &mut self.pager.clocks)
-    }
-
-    fn out_of_memory(&self, asked: u64) -> Error {
-        let [vram, host] = [Tier::Vram, Tier::Host].map(|tier| Bytes(self.pager.limit(tier)));
-        Error::OutOfMemory { asked: Bytes(asked), live: Bytes(self.pager.counters().live.now), vram, host }
     }
 }
 
@@ -106,6 +103,7 @@ impl Runtime {
             queues: Default::default(),
             unread: Default::default(),
             accounts: Vec::new(),
+            card: Default::default(),
             failure: None,
             stalled: Duration::ZERO,
             stopping: false,
@@ -180,6 +178,13 @@ impl Runtime {
             peak_held_bytes: counters.held.peak,
             host_bytes: counters.host.now,
             peak_host_bytes: counters.host.peak,
+            pinned_bytes: counters.pinned.now,
+            peak_pinned_bytes: counters.pinned.peak,
+            unpaged_bytes: state.card.unpaged.now,
+            peak_unpaged_bytes: state.card.unpaged.peak,
+            managed_bytes: state.card.managed.now,
+            peak_managed_bytes: state.card.managed.peak,
+            peak_withheld_bytes: state.card.lowest_limit.map_or(0, |limit| self.shared.config.vram - limit),
             bytes_in: counters.bytes_in,
             bytes_out: counters.bytes_out,
             page_maps: counters.maps,

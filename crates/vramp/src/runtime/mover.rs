@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use vramp_plan::order::StreamId;
-use vramp_plan::pager::{Outcome, Pager, Progress, RequestId, Step};
+use vramp_plan::pager::{Outcome, Pager, Progress, RequestId, Step, Tier};
 
 use super::{Shared, State};
 use crate::{Error, Result};
@@ -16,14 +16,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 const ATTENTION_SPAN: Duration = Duration::from_millis(20);
 /// The least time between polls, for a thread that waits for pages and for the background thread,
 /// which must leave the lock to the program's.
-const WAITING_INTERVAL: Duration = Duration::from_micros(8);
+pub(super) const WAITING_INTERVAL: Duration = Duration::from_micros(8);
 const BACKGROUND_INTERVAL: Duration = Duration::from_micros(40);
 const LOCK_SPINS: u32 = 1000;
 
 pub(super) type Guard<'a> = MutexGuard<'a, State>;
 
 /// Pauses between polls: briefly just after something happened, then for longer and longer.
-fn pause(state: &mut Guard<'_>, quiet_for: Duration, least: Duration) {
+pub(super) fn pause(state: &mut Guard<'_>, quiet_for: Duration, least: Duration) {
     let start = Instant::now();
     MutexGuard::unlocked(state, || match quiet_for.as_micros() {
         ..1_000 => {
@@ -59,6 +59,9 @@ impl State {
             }
         };
         self.pager.finish(step, outcome);
+        if outcome == Outcome::NoMemory && matches!(step, Step::Create(frame) if frame.tier == Tier::Vram) {
+            self.note_full_card();
+        }
     }
 }
 
@@ -83,7 +86,7 @@ impl Shared {
     }
 
     /// Reports what has finished, and returns whether any step has.
-    fn poll(&self, state: &mut Guard<'_>) -> bool {
+    pub(super) fn poll(&self, state: &mut Guard<'_>) -> bool {
         if let Err(error) = state.poll_streams(&*self.device) {
             state.failure.get_or_insert(error);
         }
@@ -100,10 +103,14 @@ impl Shared {
         any
     }
 
-    /// Carries out the next step outside the lock, and returns whether there was one.
     fn step(&self, state: &mut Guard<'_>) -> bool {
+        self.step_with(state, Pager::next_step)
+    }
+
+    /// Carries out the next step outside the lock, and returns whether there was one.
+    pub(super) fn step_with(&self, state: &mut Guard<'_>, next: fn(&mut Pager) -> Option<Step>) -> bool {
         self.wake_unless_roomy(state);
-        let Some(step) = state.failure.is_none().then(|| state.pager.next_step()).flatten() else {
+        let Some(step) = state.failure.is_none().then(|| next(&mut state.pager)).flatten() else {
             return false;
         };
         let ended = MutexGuard::unlocked(state, || match step {
@@ -144,7 +151,7 @@ impl Shared {
     }
 
     fn wait_until_ready(&self, state: &mut Guard<'_>, request: RequestId) -> Result<()> {
-        let (mut fewest_missing, mut expired) = (None, false);
+        let (mut fewest_missing, mut expired, mut has_asked_again) = (None, false, false);
         let (mut last_progress, mut last_event) = (Instant::now(), Instant::now());
         loop {
             state.check_unbroken()?;
@@ -163,6 +170,9 @@ impl Shared {
                 state.failure = None;
             }
             if let Some(error) = state.failure.take() {
+                if matches!(error, vramp_device::Error::OutOfMemory { .. }) && self.give_way(state) {
+                    continue;
+                }
                 return Err(error.into());
             }
             if fewest_missing.replace(missing) != Some(missing) {
@@ -174,7 +184,9 @@ impl Shared {
                 state.pager.expire();
                 expired = true;
             } else if stuck && state.pager.clocks.unfinished().is_empty() {
-                return Err(state.out_of_memory(missing as u64 * state.pager.page_bytes()));
+                if std::mem::replace(&mut has_asked_again, true) || !self.regain(state) {
+                    return Err(state.out_of_memory(missing as u64 * state.pager.page_bytes()));
+                }
             } else if waited > LONGEST_WAIT {
                 return Err(Error::Timeout { seconds: LONGEST_WAIT.as_secs() });
             } else if busy {
@@ -224,6 +236,7 @@ impl Shared {
                 // A job that fits may never make the request that would take it.
                 state.failure = None;
                 self.keep_promise(state);
+                self.regain(state);
                 state.pager.settle();
             }
             if let Some(mut study) = state.pager.begin_study() {
