@@ -101,6 +101,10 @@ pub trait Device: Send + Sync {
     fn create_frame(&self, tier: Tier, len: u64) -> Result<Frame>;
     /// Returns a frame that is mapped nowhere.
     unsafe fn destroy_frame(&self, frame: Frame) -> Result<()>;
+    /// A descriptor through which another process can map a VRAM frame.
+    unsafe fn export_frame(&self, _frame: Frame) -> Result<std::os::fd::OwnedFd> {
+        Err(Error::Unavailable(format!("the {} back end cannot share memory", self.info().backend)))
+    }
     /// Maps whole frames of `frame_len` bytes side by side from `start`, all or none. The range
     /// must be reserved and unmapped. A frame may be mapped at several addresses.
     unsafe fn map(&self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()>;

@@ -188,3 +188,25 @@ pub unsafe fn items<'a, T>(start: *const T, count: usize) -> &'a [T] {
     // SAFETY: the caller vouches for a pointer that is not null.
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
 }
+
+/// `CUDA_ARRAY_DESCRIPTOR`.
+#[repr(C)]
+pub struct Array2d {
+    pub extent: [u64; 2],
+    pub format: u32,
+    pub channels: u32,
+}
+
+/// `CUDA_ARRAY3D_DESCRIPTOR`.
+#[repr(C)]
+pub struct Array3d {
+    pub extent: [u64; 3],
+    pub format: u32,
+    pub channels: u32,
+    pub flags: u32,
+}
+
+/// `CUipcMemHandle`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub struct IpcHandle(pub [u8; 64]);

@@ -70,6 +70,10 @@ fn layout_claims(version: i32) -> Vec<String> {
     layout!(CopyNode, == CUDA_MEMCPY_NODE_PARAMS: copy = "copyParams");
     layout!(OperationsNode, == CUDA_BATCH_MEM_OP_NODE_PARAMS: count = "count", operations = "paramArray");
     layout!(ConditionalNode, <= CUDA_CONDITIONAL_NODE_PARAMS: count = "size", bodies = "phGraph_out");
+    layout!(Array2d, == CUDA_ARRAY_DESCRIPTOR: extent = "Width", format = "Format", channels = "NumChannels");
+    layout!(Array3d, == CUDA_ARRAY3D_DESCRIPTOR:
+        extent = "Width", format = "Format", channels = "NumChannels", flags = "Flags");
+    layout!(IpcHandle, == CUipcMemHandle:);
     claims
 }
 

@@ -14,7 +14,7 @@ use vramp_device::cuda::sys::{self, Handle, Status};
 
 use crate::hooks::{capture, peers};
 use crate::process::Active;
-use crate::{lookup, process, report};
+use crate::{ledger, lookup, process, report};
 
 /// One exported symbol that stands in for the driver's.
 pub struct Hook {
@@ -210,7 +210,7 @@ impl<F: Fn() -> Status> Call<F> {
     #[inline]
     pub unsafe fn submit(&self, stream: Handle, operation: Operation, uses: &[Use]) -> Status {
         // SAFETY: the stream is valid.
-        unsafe { self.submit_with(stream, operation, uses, &self.forward) }
+        unsafe { self.submit_with(stream, operation, uses, || ledger::with_room(&self.forward)) }
     }
 
     /// Calls `enqueue` to put work that names `uses` on `stream`.

@@ -11,6 +11,8 @@ mod fault;
 mod hook;
 mod hooks;
 mod imports;
+mod ipc;
+mod ledger;
 mod lookup;
 mod pointers;
 mod process;

@@ -178,7 +178,7 @@ fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp::Result<Ac
 }
 
 /// Threads that `start_threads` makes inherit a full signal mask, and so take none of the program's.
-fn without_signals<T>(start_threads: impl FnOnce() -> T) -> T {
+pub fn without_signals<T>(start_threads: impl FnOnce() -> T) -> T {
     // SAFETY: the sets are plain data, filled before they are read.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());

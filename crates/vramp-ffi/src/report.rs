@@ -46,6 +46,12 @@ pub fn refusal(text: &str) -> Status {
     sys::NOT_SUPPORTED
 }
 
+/// Says why an IPC handle cannot be opened, and returns the status for that.
+pub fn bad_handle(text: &str) -> Status {
+    say_at_most(REPEATS, text);
+    sys::INVALID_HANDLE
+}
+
 /// Says why a call failed, and returns the status that the driver would have given.
 #[cold]
 pub fn failure(error: Error) -> Status {
@@ -57,7 +63,7 @@ pub fn failure(error: Error) -> Status {
         Error::OutOfMemory { .. } | Error::BudgetTooSmall { .. } | Error::Timeout { .. } => {
             sys::OUT_OF_MEMORY
         }
-        Error::Device(DeviceError::OutOfMemory { .. }) => sys::OUT_OF_MEMORY,
+        Error::Device(DeviceError::OutOfMemory { .. }) | Error::Unshareable { .. } => sys::OUT_OF_MEMORY,
         Error::Device(DeviceError::Driver { code, .. }) => code,
         Error::Device(DeviceError::Unavailable(_)) => sys::NOT_SUPPORTED,
         Error::Broken => sys::UNKNOWN,
@@ -65,7 +71,26 @@ pub fn failure(error: Error) -> Status {
     }
 }
 
-fn summary(stats: &Stats) -> Vec<String> {
+/// What stayed outside the pager's reach, if anything did.
+fn unpaged(stats: &Stats) -> Option<String> {
+    let kinds = [
+        (stats.peak_unpaged_bytes, "of VRAM held by the driver"),
+        (stats.peak_pinned_bytes, "in pinned buffers"),
+        (stats.peak_managed_bytes, "of managed memory"),
+    ];
+    let parts = kinds.iter().filter(|(bytes, _)| *bytes > 0);
+    let parts: Vec<_> = parts.map(|(bytes, kind)| format!("{} {kind}", Bytes(*bytes))).collect();
+    (!parts.is_empty()).then(|| format!("could not page: at most {}", parts.join(", ")))
+}
+
+fn summary(stats: &Stats) -> impl Iterator<Item = String> {
+    let withheld = Some(stats.peak_withheld_bytes).filter(|&bytes| bytes > 0).map(|bytes| {
+        format!("the GPU was full, and at times had only {} for vramp", Bytes(stats.budget_bytes - bytes))
+    });
+    paged(stats).into_iter().chain(unpaged(stats)).chain(withheld)
+}
+
+fn paged(stats: &Stats) -> Vec<String> {
     let (live, held, budget) =
         (Bytes(stats.peak_live_bytes), Bytes(stats.peak_held_bytes), Bytes(stats.budget_bytes));
     let memory = format!("at most {live} live and {held} of VRAM held, in a budget of {budget}");
@@ -118,9 +143,9 @@ impl Figures {
 pub fn conclude(settings: &Settings, runtimes: &[&Active]) {
     let figures = Figures::of(runtimes);
     if !settings.quiet {
-        summary(&figures.total).into_iter().for_each(say);
+        summary(&figures.total).for_each(say);
         for DeviceFigures { device, stats } in &figures.devices {
-            summary(stats).into_iter().for_each(|line| say(format_args!("GPU {device}: {line}")));
+            summary(stats).for_each(|line| say(format_args!("GPU {device}: {line}")));
         }
     }
     if let Some(pattern) = &settings.stats {

@@ -72,7 +72,7 @@ impl Driver {
     }
 }
 
-fn allocate(start: Out<Addr>, tier: Tier, len: u64) -> Result {
+pub fn allocate(start: Out<Addr>, tier: Tier, len: u64) -> Result {
     let mut driver = lock()?;
     let device = driver.current()?;
     driver.unsafe_call()?;
@@ -81,7 +81,7 @@ fn allocate(start: Out<Addr>, tier: Tier, len: u64) -> Result {
 }
 
 /// Waits for the whole device, as the driver does, except for a pool's block.
-fn free(start: Addr, tier: Tier) -> Result {
+pub fn free(start: Addr, tier: Tier) -> Result {
     let mut driver = lock()?;
     if start == 0 {
         return Ok(());

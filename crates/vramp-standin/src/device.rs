@@ -19,6 +19,7 @@ fn attribute(which: u32) -> Result<i32> {
         76 => 0,   // and minor
         95 => 1,   // cooperative launch
         102 => 1,  // virtual memory management
+        103 => 1,  // handles as file descriptors
         115 => 1,  // memory pools
         134 => 0,  // nearest host NUMA node
         141 => 1,  // virtual memory management of host NUMA memory

@@ -48,7 +48,10 @@ macro_rules! entry_points {
     (@export $per_thread:literal, $name:ident ($($param:ident: $type:ty),* $(,)?) $body:block) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($param: $type),*) -> u32 {
-            $crate::export::enter($per_thread, || $body)
+            $crate::export::enter($per_thread, || {
+                $crate::crowd::meet_need(stringify!($name))?;
+                $body
+            })
         }
     };
     (@export $per_thread:literal, $params:tt $body:block) => {};

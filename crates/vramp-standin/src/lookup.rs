@@ -27,6 +27,8 @@ const MODULES: &[&[Entry]] = &[
     crate::peer::ENTRIES,
     pointer::ENTRIES,
     pool::ENTRIES,
+    crate::crowd::ENTRIES,
+    crate::special::ENTRIES,
     status::ENTRIES,
     stream::ENTRIES,
     crate::tensor_map::ENTRIES,

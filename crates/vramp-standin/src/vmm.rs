@@ -2,12 +2,15 @@
 //! lives on until its last mapping goes.
 
 use std::collections::{BTreeMap, HashMap};
+use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use vramp_device::cpu::CpuDevice;
 use vramp_device::{Addr, Device, Frame, Tier};
 
 use crate::abi::{Access, Handle, In, Location, MemoryProps, Out};
+use crate::crowd::PINNABLE;
 use crate::driver::{Driver, lock, new_handle};
 use crate::machine::Charge;
 use crate::status::{Result, Status, require};
@@ -15,6 +18,7 @@ use crate::status::{Result, Status, require};
 const GRANULARITY: u64 = 2 << 20;
 const NO_ACCESS: u32 = 0;
 const READ_WRITE: u32 = 3;
+const AS_DESCRIPTOR: u32 = 1;
 
 /// A frame, shared by its handle and its mappings.
 pub struct Physical {
@@ -24,6 +28,7 @@ pub struct Physical {
     pub len: u64,
     cpu: &'static CpuDevice,
     frame: Frame,
+    is_exportable: bool,
     _charge: Charge,
 }
 
@@ -31,6 +36,9 @@ impl Drop for Physical {
     fn drop(&mut self) {
         // SAFETY: each mapping holds a reference until it is unmapped.
         unsafe { self.cpu.destroy_frame(self.frame) }.expect("the frame is mapped nowhere");
+        if self.tier == Tier::Host {
+            _ = PINNABLE.fetch_update(SeqCst, SeqCst, |left| left.checked_add(self.len));
+        }
     }
 }
 
@@ -59,7 +67,8 @@ impl Mapping {
 #[derive(Default)]
 pub struct Tables {
     reservations: BTreeMap<Addr, u64>,
-    handles: HashMap<Handle, Arc<Physical>>,
+    /// Each with the number of releases that it is due.
+    handles: HashMap<Handle, (Arc<Physical>, u32)>,
     mappings: BTreeMap<Addr, Mapping>,
 }
 
@@ -144,23 +153,62 @@ entry_points! {
         let mut driver = lock()?;
         let (device, tier) = driver.placement(props.get()?)?;
         require(flags == 0 && len.is_multiple_of(GRANULARITY))?;
+        if tier == Tier::Host {
+            PINNABLE.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(len)).or(Err(Status::OutOfMemory))?;
+        }
+        let is_exportable = props.get()?.handle_types == AS_DESCRIPTOR;
         let (cpu, id) = (driver.gpus[device].cpu, new_handle());
         let _charge = driver.gpus[device].vram.charge(tier, len)?;
-        let physical = Physical { id: id as u64, device, tier, len, cpu, frame: cpu.create_frame(tier, len)?, _charge };
+        let physical = Physical { id: id as u64, device, tier, len, cpu, frame: cpu.create_frame(tier, len)?, is_exportable, _charge };
         handle.set(id)?;
-        driver.vmm.handles.insert(id, Arc::new(physical));
+        driver.vmm.handles.insert(id, (Arc::new(physical), 1));
         Ok(())
     }
 
     #[since(10020)]
     fn cuMemRelease(handle: Handle) {
-        require(lock()?.vmm.handles.remove(&handle).is_some())
+        let handles = &mut lock()?.vmm.handles;
+        let (physical, releases) = handles.remove(&handle).ok_or(Status::InvalidValue)?;
+        handles.extend((releases > 1).then(|| (handle, (physical, releases - 1))));
+        Ok(())
+    }
+
+    #[since(11000)]
+    fn cuMemRetainAllocationHandle(handle: Out<Handle>, at: Addr) {
+        let vmm = &mut lock()?.vmm;
+        let physical = vmm.mapping(at).ok_or(Status::InvalidValue)?.1.physical.clone();
+        handle.set(physical.id as Handle)?;
+        vmm.handles.entry(physical.id as Handle).or_insert((physical, 0)).1 += 1;
+        Ok(())
+    }
+
+    #[since(10020)]
+    fn cuMemExportToShareableHandle(file: Out<i32>, handle: Handle, kind: u32, flags: u64) {
+        let driver = lock()?;
+        let (physical, _) = driver.vmm.handles.get(&handle).ok_or(Status::InvalidValue)?;
+        require(physical.is_exportable && kind == AS_DESCRIPTOR && flags == 0 && !file.is_null())?;
+        // SAFETY: the frame lives as long as its handle.
+        file.set(unsafe { physical.cpu.export_frame(physical.frame) }?.into_raw_fd())
+    }
+
+    #[since(10020)]
+    fn cuMemImportFromShareableHandle(handle: Out<Handle>, file: usize, kind: u32) {
+        let mut driver = lock()?;
+        let file = i32::try_from(file).or(Err(Status::InvalidValue))?;
+        require(kind == AS_DESCRIPTOR && !handle.is_null())?;
+        let (cpu, id) = (driver.gpus[0].cpu, new_handle());
+        // SAFETY: the caller vouches for the descriptor, which is not negative.
+        let (frame, len) = cpu.import_frame(unsafe { BorrowedFd::borrow_raw(file) })?;
+        let _charge = driver.gpus[0].vram.charge(Tier::Vram, 0)?;
+        let physical = Physical { id: id as u64, device: 0, tier: Tier::Vram, len, cpu, frame, is_exportable: false, _charge };
+        driver.vmm.handles.insert(id, (Arc::new(physical), 1));
+        handle.set(id)
     }
 
     #[since(10020)]
     fn cuMemMap(start: Addr, len: u64, offset: u64, handle: Handle, flags: u64) {
         let vmm = &mut lock()?.vmm;
-        let physical = vmm.handles.get(&handle).ok_or(Status::InvalidValue)?.clone();
+        let physical = vmm.handles.get(&handle).ok_or(Status::InvalidValue)?.0.clone();
         if offset != 0 || len < physical.len {
             return Err(Status::NotSupported);
         }

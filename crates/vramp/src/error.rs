@@ -16,6 +16,11 @@ pub enum Error {
     /// Every tier is full.
     #[error("no room for {asked} beside the {live} in use: {shortage}")]
     OutOfMemory { asked: Bytes, live: Bytes, shortage: Shortage },
+    /// A buffer cannot be kept in VRAM for another process.
+    #[error(
+        "cannot share {bytes} with another process: it must stay in VRAM, where vramp has {limit} and {pinned} is pinned already; raise --vram or share less"
+    )]
+    Unshareable { bytes: Bytes, limit: Bytes, pinned: Bytes },
     /// The budget is too small to page in.
     #[error(
         "a VRAM budget of {budget} is below the least of {least}; raise --vram or free memory on the GPU"

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use rustc_hash::FxHashMap;
-use rustix::fs::{FallocateFlags, MemfdFlags};
+use rustix::fs::{FallocateFlags, MemfdFlags, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 
@@ -23,6 +23,8 @@ struct Extent {
     tier: Tier,
     len: u64,
     mappings: usize,
+    /// The file and offset of a frame that processes share. Its memory lasts as long as that file.
+    shared: Option<(OwnedFd, u64)>,
 }
 
 struct Mapping {
@@ -153,22 +155,57 @@ impl Memory {
         if tier == Tier::Vram {
             self.free_vram -= len;
         }
-        self.frames.insert(offset, Extent { tier, len, mappings: 0 });
+        self.frames.insert(offset, Extent { tier, len, mappings: 0, shared: None });
         Ok(Frame(offset))
     }
 
     pub fn destroy_frame(&mut self, frame: Frame) -> Result<()> {
         const CALL: &str = "destroy_frame";
-        let Some(&Extent { tier, len, mappings: 0 }) = self.frames.get(&frame.0) else {
+        let Some(&Extent { tier, len, mappings: 0, ref shared }) = self.frames.get(&frame.0) else {
             return Err(refused(CALL, format!("{frame:?} is still mapped or does not exist")));
         };
         let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        rustix::fs::fallocate(&self.file, hole, frame.0, len).map_err(os_error(CALL))?;
+        if shared.is_none() {
+            rustix::fs::fallocate(&self.file, hole, frame.0, len).map_err(os_error(CALL))?;
+        }
         self.frames.remove(&frame.0);
         if tier == Tier::Vram {
             self.free_vram += len;
         }
         Ok(())
+    }
+
+    /// Opens the frames' file anew, at a position that gives both the frame's offset and its length.
+    pub fn export_frame(&mut self, frame: Frame) -> Result<OwnedFd> {
+        const CALL: &str = "export_frame";
+        let unit = self.granularity;
+        let extent = self.frames.get_mut(&frame.0).filter(|extent| extent.len / unit < unit);
+        let extent =
+            extent.ok_or_else(|| refused(CALL, format!("{frame:?} is too large or does not exist")))?;
+        let (file, offset) = match &mut extent.shared {
+            Some(shared) => shared,
+            none => none
+                .insert((rustix::io::fcntl_dupfd_cloexec(&self.file, 0).map_err(os_error(CALL))?, frame.0)),
+        };
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let file =
+            rustix::fs::open(path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()).map_err(os_error(CALL))?;
+        rustix::fs::seek(&file, SeekFrom::Start(*offset + extent.len / unit)).map_err(os_error(CALL))?;
+        Ok(file)
+    }
+
+    /// A frame for what another process exported, and its length. It takes none of this device's VRAM.
+    pub fn import_frame(&mut self, file: BorrowedFd<'_>) -> Result<(Frame, u64)> {
+        const CALL: &str = "import_frame";
+        let position = rustix::fs::tell(file).map_err(os_error(CALL))?;
+        let units = position % self.granularity;
+        let (frame, len) = (Frame(self.file_len), units * self.granularity);
+        self.check_len(CALL, len)?;
+        let file = rustix::io::fcntl_dupfd_cloexec(file, 0).map_err(os_error(CALL))?;
+        self.file_len += len;
+        let shared = Some((file, position - units));
+        self.frames.insert(frame.0, Extent { tier: Tier::Host, len, mappings: 0, shared });
+        Ok((frame, len))
     }
 
     pub fn map(&mut self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()> {
@@ -188,9 +225,11 @@ impl Memory {
         let placed = || (start..end).step_by(frame_len as usize).zip(frames);
         for (at, frame) in placed() {
             let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+            let shared = self.frames[&frame.0].shared.as_ref();
+            let (file, offset) = shared.map_or((&self.file, frame.0), |(file, offset)| (file, *offset));
             // SAFETY: the range is reserved and holds no mapping, as checked above.
             let mapped = unsafe {
-                rustix::mm::mmap(at as *mut c_void, frame_len as usize, access, flags, &self.file, frame.0)
+                rustix::mm::mmap(at as *mut c_void, frame_len as usize, access, flags, file, offset)
             };
             if let Err(errno) = mapped {
                 // SAFETY: the range is reserved.

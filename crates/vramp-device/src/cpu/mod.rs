@@ -7,6 +7,7 @@ mod stamp;
 #[cfg(test)]
 mod tests;
 
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -114,6 +115,11 @@ impl CpuDevice {
         self.check()
     }
 
+    /// A frame for a descriptor from [`Device::export_frame`], and its length.
+    pub fn import_frame(&self, file: BorrowedFd<'_>) -> Result<(Frame, u64)> {
+        self.shared.memory.lock().import_frame(file)
+    }
+
     fn new_handle(&self) -> usize {
         self.next_handle.fetch_add(1, Ordering::Relaxed)
     }
@@ -142,6 +148,10 @@ impl Device for CpuDevice {
 
     unsafe fn destroy_frame(&self, frame: Frame) -> Result<()> {
         self.shared.memory.lock().destroy_frame(frame)
+    }
+
+    unsafe fn export_frame(&self, frame: Frame) -> Result<OwnedFd> {
+        self.shared.memory.lock().export_frame(frame)
     }
 
     unsafe fn map(&self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()> {

@@ -1,15 +1,18 @@
 //! The CUDA back end, over the driver's own interface.
 
 mod driver;
+mod share;
 pub mod sys;
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
+use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use driver::{Lookup, Symbol, check, find_driver, use_lookup};
 use parking_lot::{Mutex, RwLock};
+pub use share::Window;
 use sys::Handle;
 
 use crate::{
@@ -109,6 +112,8 @@ pub struct CudaDevice {
     device: i32,
     context: AtomicUsize,
     host_node: i32,
+    /// How its VRAM frames can be exported.
+    handle_types: u32,
     /// Each loaded kernel's name, module and function.
     kernels: Mutex<Vec<(&'static str, Handle, Handle)>>,
     /// The devices that can address its mappings, itself first. Locked while a mapping changes.
@@ -155,6 +160,7 @@ impl CudaDevice {
                 device,
                 context,
                 host_node,
+                handle_types: share::handle_types(device),
                 kernels: Mutex::default(),
                 users: RwLock::new(vec![access_for(device)]),
                 mappings: Mutex::default(),
@@ -227,7 +233,13 @@ impl CudaDevice {
 
     fn properties(&self, tier: Tier) -> sys::AllocationProperties {
         let location = self.location(tier);
-        sys::AllocationProperties { kind: sys::ALLOCATION_PINNED, location, ..Default::default() }
+        let handle_types = if tier == Tier::Vram { self.handle_types } else { 0 };
+        sys::AllocationProperties {
+            kind: sys::ALLOCATION_PINNED,
+            handle_types,
+            location,
+            ..Default::default()
+        }
     }
 
     fn function(&self, kernel: &'static Kernel) -> Result<Handle> {
@@ -300,6 +312,12 @@ impl Device for CudaDevice {
         let _scope = self.enter()?;
         // SAFETY: the caller owns the frame.
         unsafe { call!(cuMemRelease(frame.0)) }
+    }
+
+    unsafe fn export_frame(&self, frame: Frame) -> Result<OwnedFd> {
+        let _scope = self.enter()?;
+        // SAFETY: the caller's frame is valid, and in VRAM.
+        unsafe { share::export(frame, self.handle_types) }
     }
 
     unsafe fn map(&self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()> {

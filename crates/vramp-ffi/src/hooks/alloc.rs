@@ -7,7 +7,7 @@ use vramp_device::cuda::sys::{self, Handle, Status};
 use super::context::{
     context_of_account, current_context_account, current_device, device_of, drain, fence_if_foreign,
 };
-use super::{capture, pools};
+use super::{capture, pools, unpaged};
 use crate::hook::{Call, hooks};
 use crate::process::{self, Active};
 use crate::{pytorch, report, tables};
@@ -88,20 +88,8 @@ unsafe fn allocate_ordered(
         };
         match active.and_then(|active| Some((active, pools::account_in(active, pool)?))) {
             Some((active, account)) => allocate(active, out, bytes, account, Some(queue)),
-            None => outside_the_heap(call),
+            None => unpaged::allocate_from_pool(call, out, bytes),
         }
-    }
-}
-
-/// Forwards an allocation that vramp does not serve. If the driver is out of memory, unused frames
-/// go back to it first.
-fn outside_the_heap(call: &Call<impl Fn() -> Status>) -> Status {
-    match call.forward() {
-        sys::OUT_OF_MEMORY if !process::all().is_empty() => {
-            process::all().iter().for_each(|active| active.runtime.trim(0));
-            call.forward()
-        }
-        status => status,
     }
 }
 
@@ -125,7 +113,7 @@ hooks! { |call, real|
     }
 
     "cuMemFree" 3020 fn cuMemFree_v2(address: Addr) {
-        let Some(active) = process::owner_of(address) else { return call.forward() };
+        let Some(active) = process::owner_of(address) else { return unpaged::free(&call, address) };
         tables::forget_buffer(address);
         if pytorch::remove_segment(address) {
             return active.runtime.free_on_own_queue(address).map_or_else(report::failure, |()| sys::SUCCESS);
@@ -140,26 +128,10 @@ hooks! { |call, real|
         active.runtime.free(address, None).map_or_else(report::failure, |()| sys::SUCCESS)
     }
     "cuMemFreeAsync" 11020 fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: Addr, stream: Handle) {
-        let Some(active) = process::owner_of(address) else { return call.forward() };
+        let Some(active) = process::owner_of(address) else { return unpaged::free(&call, address) };
         // A capture can free only what a graph allocated, and the driver says so.
         let Some(queue) = call.queue(stream) else { return call.forward() };
         tables::forget_buffer(address);
         fence_if_foreign(active, queue).and_then(|()| active.runtime.free(address, Some(queue))).map_or_else(report::failure, |()| sys::SUCCESS)
-    }
-
-    "cuMemAllocManaged" 6000 fn cuMemAllocManaged(out: *mut Addr, bytes: u64, flags: u32) {
-        outside_the_heap(&call)
-    }
-    "cuMemCreate" 10020 fn cuMemCreate(out: *mut u64, bytes: u64, properties: usize, flags: u64) {
-        outside_the_heap(&call)
-    }
-    "cuArrayCreate" 3020 fn cuArrayCreate_v2(out: *mut Handle, descriptor: usize) {
-        outside_the_heap(&call)
-    }
-    "cuArray3DCreate" 3020 fn cuArray3DCreate_v2(out: *mut Handle, descriptor: usize) {
-        outside_the_heap(&call)
-    }
-    "cuMipmappedArrayCreate" 5000 fn cuMipmappedArrayCreate(out: *mut Handle, descriptor: usize, levels: u32) {
-        outside_the_heap(&call)
     }
 }

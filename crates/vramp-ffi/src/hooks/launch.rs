@@ -55,7 +55,11 @@ unsafe fn launch(
         // SAFETY: the stream is valid, and the hooks tell the runtime of captures and of its end.
         let launch = unsafe { call.queue(stream).and_then(|queue| active.runtime.dormant_launch(queue)) };
         if let Some(launch) = launch {
-            return launch.run(&call.forward).unwrap_or_else(report::failure);
+            match launch.run(&call.forward) {
+                // Frames can go back to the driver only once it is known which the launch needs.
+                Ok(sys::OUT_OF_MEMORY) => active.runtime.wake(),
+                status => return status.unwrap_or_else(report::failure),
+            }
         }
     }
     let mut pointers = SmallVec::<[_; 8]>::new();

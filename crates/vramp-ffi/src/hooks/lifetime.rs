@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::context::{PRIMARY_CONTEXT, close_account, drain};
+use super::unpaged;
 use crate::hook::{self, Call, hooks};
 use crate::process::{self, Active};
 use crate::{exit, report, scan};
@@ -61,10 +62,10 @@ unsafe fn end_primary(
         }
         return call.forward();
     };
-    let (mut status, mut has_ended) = (sys::SUCCESS, false);
+    let (mut status, mut has_ended, context) = (sys::SUCCESS, false, backend.context());
     // SAFETY: the context is retained, and the runtime drops its handles before it can end.
     unsafe {
-        forget(backend.context());
+        forget(context);
         runtime.outlive_reset(|| match backend.across_reset(is_reset, || status = call.forward()) {
             Ok(ended) => has_ended = ended,
             Err(error) => status = report::failure(error.into()),
@@ -72,6 +73,7 @@ unsafe fn end_primary(
         // As with the driver's own memory, only what came from a pool survives.
         if has_ended && status == sys::SUCCESS {
             runtime.free_account(PRIMARY_CONTEXT);
+            unpaged::forget_context(context);
         }
     }
     status
@@ -112,6 +114,7 @@ unsafe fn destroy(call: &Call<impl Fn() -> Status>, context: Handle) -> Status {
             forget(context);
             close_account(context);
         }
+        unpaged::forget_context(context);
     }
     call.forward()
 }

@@ -10,11 +10,14 @@ mod lifetime;
 mod memset;
 mod outside;
 pub mod peers;
+mod physical;
 pub mod pools;
 mod query;
+mod room;
 mod stream;
 mod sync;
 mod tensor_map;
+mod unpaged;
 
 pub const ALL: &[&[crate::hook::Hook]] = &[
     alloc::HOOKS,
@@ -22,15 +25,19 @@ pub const ALL: &[&[crate::hook::Hook]] = &[
     copy::HOOKS,
     graph::HOOKS,
     graph::building::HOOKS,
+    crate::ipc::HOOKS,
     launch::HOOKS,
     lifetime::HOOKS,
     memset::HOOKS,
     outside::HOOKS,
     peers::HOOKS,
+    physical::HOOKS,
     pools::HOOKS,
     query::HOOKS,
+    room::HOOKS,
     stream::HOOKS,
     sync::HOOKS,
     tensor_map::HOOKS,
     crate::tables::host::HOOKS,
+    unpaged::HOOKS,
 ];

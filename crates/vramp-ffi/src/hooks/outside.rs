@@ -1,9 +1,9 @@
 //! Calls after which something other than a launch addresses a buffer: a texture unit, a waiting
-//! stream, another process. The buffer is pinned, or the call is refused.
+//! stream, another device. The buffer is pinned, or the call is refused.
 
 use vramp::{Operation, Use};
 use vramp_device::Addr;
-use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_device::cuda::sys::{Handle, Status};
 
 use crate::abi::{MemoryOperation, Resource, items};
 use crate::hook::{Call, hooks};
@@ -25,15 +25,6 @@ unsafe fn operate(call: &Call<impl Fn() -> Status>, stream: Handle, addresses: &
     pinned(addresses, || unsafe {
         call.submit(stream, const { Operation::named("stream memory operation") }, &uses)
     })
-}
-
-fn unless_paged(call: &Call<impl Fn() -> Status>, address: Addr, name: &str) -> Status {
-    match process::owner_of(address) {
-        Some(_) => report::refusal(&format!(
-            "{name} cannot share memory that vramp pages; run this program without vramp"
-        )),
-        None => call.forward(),
-    }
 }
 
 hooks! { |call, real|
@@ -98,14 +89,12 @@ hooks! { |call, real|
         pinned(&[address], || call.forward())
     }
 
-    "cuIpcGetMemHandle" 4010 fn cuIpcGetMemHandle(out: usize, address: Addr) {
-        unless_paged(&call, address, "cuIpcGetMemHandle")
-    }
     "cuMemGetHandleForAddressRange" 11070 fn cuMemGetHandleForAddressRange(out: usize, address: Addr, len: u64, kind: u32, flags: u64) {
-        unless_paged(&call, address, "cuMemGetHandleForAddressRange")
-    }
-    "cuMemRetainAllocationHandle" 11000 fn cuMemRetainAllocationHandle(out: *mut u64, address: Addr) {
-        // The driver says the same of its own plain and pooled memory, and libraries ask to find out.
-        if process::owner_of(address).is_some() { sys::INVALID_VALUE } else { call.forward() }
+        if process::owner_of(address).is_none() {
+            return call.forward();
+        }
+        report::refusal(
+            "cuMemGetHandleForAddressRange cannot give a network card or another device memory that vramp pages; turn GPUDirect RDMA off, or use memory from cuMemCreate",
+        )
     }
 }

@@ -2,6 +2,7 @@
 //! the answers come from the runtime's records.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
 use vramp::{Buffer, Config};
 use vramp_device::Addr;
@@ -10,6 +11,7 @@ use vramp_device::cuda::sys::{self, Status};
 use super::context::{context_of_account, current_device};
 use crate::abi::{MEMORY_DEVICE, items};
 use crate::hook::hooks;
+use crate::ipc;
 use crate::process::{self, Active};
 
 const SYNC_MEMORY_OPERATIONS: u32 = 6;
@@ -53,6 +55,40 @@ unsafe fn describe(
     sys::SUCCESS
 }
 
+/// Corrects one attribute of another process's buffer, of which the driver sees only pages.
+///
+/// # Safety
+/// The driver must have written the attribute to `out`.
+unsafe fn describe_import(buffer: &Range<Addr>, attribute: u32, out: *mut c_void) {
+    let value = match attribute {
+        11 | 19 => buffer.start,
+        12 | 18 => buffer.end - buffer.start,
+        _ => return,
+    };
+    // SAFETY: these attributes are 64 bits wide.
+    unsafe { out.cast::<u64>().write_unaligned(value) };
+}
+
+/// Forwards a query of `attributes` about an address outside every heap.
+///
+/// # Safety
+/// The call must write each attribute to its place in `outs`.
+unsafe fn ask_driver(
+    forward: impl Fn() -> Status,
+    address: Addr,
+    attributes: &[u32],
+    outs: &[*mut c_void],
+) -> Status {
+    let status = forward();
+    if let Some(buffer) = ipc::imported(address).filter(|_| status == sys::SUCCESS) {
+        for (&attribute, &out) in attributes.iter().zip(outs).filter(|(_, out)| !out.is_null()) {
+            // SAFETY: the call has succeeded.
+            unsafe { describe_import(&buffer, attribute, out) };
+        }
+    }
+    status
+}
+
 /// The memory that a device appears to have: VRAM and host memory together.
 fn apparent_total(total: u64) -> Result<u64, Status> {
     let (settings, host_limit) = process::settings()?;
@@ -67,12 +103,14 @@ fn apparent_free(budget: u64, live: u64, room: u64) -> u64 {
 
 hooks! { |call, real|
     "cuPointerGetAttribute" 4000 fn cuPointerGetAttribute(out: *mut c_void, attribute: u32, address: Addr) {
-        let Some(active) = process::owner_of(address) else { return call.forward() };
+        let Some(active) = process::owner_of(address) else { return ask_driver(|| call.forward(), address, &[attribute], &[out]) };
         let buffer = active.runtime.find(address).filter(|_| attribute != HOST_POINTER);
         buffer.map_or(sys::INVALID_VALUE, |buffer| describe(active, buffer, address, attribute, out))
     }
     "cuPointerGetAttributes" 7000 fn cuPointerGetAttributes(count: u32, attributes: *const u32, outs: *const *mut c_void, address: Addr) {
-        let Some(active) = process::owner_of(address) else { return call.forward() };
+        let Some(active) = process::owner_of(address) else {
+            return ask_driver(|| call.forward(), address, items(attributes, count as usize), items(outs, count as usize));
+        };
         // The driver has its own answers for an address that is not memory.
         let Some(buffer) = active.runtime.find(address) else { return real(count, attributes, outs, 0) };
         let asked = items(attributes, count as usize).iter().zip(items(outs, count as usize));
@@ -90,10 +128,14 @@ hooks! { |call, real|
         }
     }
     "cuMemGetAddressRange" 3020 fn cuMemGetAddressRange_v2(start: *mut Addr, len: *mut u64, address: Addr) {
-        let Some(active) = process::owner_of(address) else { return call.forward() };
-        let Some(buffer) = active.runtime.find(address) else { return sys::NOT_FOUND };
+        let buffer = match process::owner_of(address).map(|active| active.runtime.find(address)) {
+            Some(Some(buffer)) => Some(buffer.start..buffer.start + buffer.bytes),
+            Some(None) => return sys::NOT_FOUND,
+            None => ipc::imported(address),
+        };
+        let Some(buffer) = buffer else { return call.forward() };
         start.as_mut().into_iter().for_each(|start| *start = buffer.start);
-        len.as_mut().into_iter().for_each(|len| *len = buffer.bytes);
+        len.as_mut().into_iter().for_each(|len| *len = buffer.end - buffer.start);
         sys::SUCCESS
     }
 
@@ -109,7 +151,10 @@ hooks! { |call, real|
         let others = process::all().iter().filter(|active| active.device != device);
         let to_borrow = others.map(|active| active.runtime.spare_host()).sum::<u64>();
         let free = match process::on_device(device) {
-            Some(Active { runtime, .. }) => apparent_free(runtime.config().vram, runtime.stats().live_bytes, runtime.room() + to_borrow),
+            Some(Active { runtime, .. }) => {
+                let stats = runtime.stats();
+                apparent_free(stats.budget_bytes, stats.live_bytes + stats.unpaged_bytes, runtime.room() + to_borrow)
+            }
             None => apparent_free(Config::budget(settings.vram, free, total), 0, u64::MAX),
         };
         free_out.as_mut().into_iter().for_each(|out| *out = free);

@@ -142,6 +142,11 @@ impl Frames {
 }
 
 impl Pager {
+    /// The frame that the addresses at `offset` lead to.
+    pub fn frame_at(&self, offset: u64) -> Option<FrameId> {
+        self.pages.get(PageId(u32::try_from(offset >> self.page_shift).ok()?))?.mapping
+    }
+
     /// Whether work queued after `point` may write to a free frame.
     #[inline]
     pub(super) fn is_free_after(&self, frame: FrameId, point: Option<Mark>) -> bool {

@@ -19,7 +19,9 @@ pub struct Foresight {
 
 impl World {
     pub fn watch_step(&mut self, step: &Step) {
-        let is_early = !self.pager.fits() && self.threads.iter().all(|thread| thread.request().is_none());
+        let is_early = !self.pager.fits()
+            && !self.pager.is_over_limit()
+            && self.threads.iter().all(|thread| thread.request().is_none());
         match *step {
             Step::Unmap { page } => {
                 let is_known = |&buffer: &usize| self.buffers[buffer].is_known;

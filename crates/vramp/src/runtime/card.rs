@@ -158,14 +158,12 @@ impl Runtime {
         let most = state.pager.counters().held.now + free;
         let mut more = (shared.config.vram / BUDGET_PER_FIRST_LOAN).max(state.pager.page_bytes());
         // Programs probe with sizes that cannot fit, and should lose no page to that.
-        while needed <= most {
+        let mut is_over = needed > most;
+        while !is_over {
             let bytes = needed.max(free) + more;
-            let is_over = shared.lend(state, bytes, |state, has_shed| {
+            is_over = shared.lend(state, bytes, |state, has_shed| {
                 Guard::unlocked(state, &mut retry) || !has_shed || bytes >= most
             });
-            if is_over {
-                break;
-            }
             more *= 2;
         }
     }

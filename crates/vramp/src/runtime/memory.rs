@@ -4,6 +4,7 @@
 //! A VRAM frame gets its alias at its first transfer, which spares a job that fits half its maps.
 
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -109,6 +110,12 @@ impl Memory {
         // SAFETY: it is mapped at no page either. If the driver refuses it, it is not used again.
         _ = unsafe { self.device.destroy_frame(frame) };
         Ok(())
+    }
+
+    /// A descriptor for a VRAM frame, unless it has been destroyed.
+    pub fn export(&self, id: FrameId) -> Option<Result<OwnedFd>> {
+        // SAFETY: the lock keeps the frame from being destroyed.
+        self.frames.lock().get(&id).map(|&frame| unsafe { self.device.export_frame(frame) })
     }
 
     pub fn map(&self, page: PageId, frame: FrameId) -> Result<()> {

@@ -15,6 +15,7 @@ mod observed;
 mod parts;
 mod peek;
 mod queues;
+mod share;
 mod timeline;
 mod transfers;
 mod work;

@@ -70,7 +70,9 @@ fn give(
         runtimes.map(|active| active.runtime.stats().launches_from_host).sum::<u64>()
     };
     let before = from_host();
-    let status = pinned_if(is_for_device, names, || names.look_up(are_new, || call.forward()));
+    let status = pinned_if(is_for_device, names, || {
+        names.look_up(are_new, || crate::ledger::with_room(&call.forward))
+    });
     (status, from_host() != before)
 }
 
