@@ -6,8 +6,8 @@ mod common;
 
 use common::{BUDGET, Program};
 
-/// Runs a program both ways. Gives what vramp said, and how many launches ran from host memory.
-fn page(name: &str, route: &'static str) -> (String, u64) {
+/// Runs a program both ways. Gives what vramp said, and its statistics.
+fn page(name: &str, route: &'static str) -> (String, serde_json::Value) {
     let program = Program::build(&format!("graph/{name}"), route);
     program.run_plain(256 << 20).assert_passed();
     let (outcome, stats) = program.run_under_vramp(BUDGET + (2 << 20), &["--vram", &BUDGET.to_string()]);
@@ -15,13 +15,13 @@ fn page(name: &str, route: &'static str) -> (String, u64) {
     let stats = stats.expect("statistics were written");
     let figure = |name: &str| stats[name].as_u64().unwrap_or_else(|| panic!("no {name} in {stats}"));
     assert!(figure("bytes_in") > 0 && figure("peak_held_bytes") <= BUDGET, "{stats}");
-    (outcome.stderr, figure("launches_from_host"))
+    (outcome.stderr, stats)
 }
 
 #[test]
 fn updated_graphs_bring_in_only_what_they_name_now() {
-    let (said, from_host) = page("updates", "lookup5");
-    assert_eq!(from_host, 0, "{said}");
+    let (said, stats) = page("updates", "lookup5");
+    assert_eq!(stats["launches_from_host"], 0, "{said}");
 }
 
 #[test]
@@ -43,8 +43,9 @@ fn graphs_that_kernels_launch_or_update_find_their_buffers() {
 }
 
 #[test]
-fn graphs_allocate_and_free() {
-    page("memory", "lookup5");
+fn the_allocations_of_graphs_count_until_a_trim() {
+    let (_, stats) = page("memory", "lookup5");
+    assert_eq!(stats["peak_unpaged_bytes"], BUDGET / 16, "{stats}");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 pub mod abi;
 pub mod building;
 mod executable;
+mod memory;
 mod names;
 mod read;
 mod sources;
@@ -20,9 +21,10 @@ use self::abi::{AnyNode, OperationsNode};
 use self::executable::{Executable, Reach, WHOLE};
 use self::names::{Names, pinned};
 use super::capture::is_capturing;
+use super::context::current_device;
 use crate::abi::{Copy3d, KernelNode, MemsetNode};
 use crate::hook::{Call, hooks};
-use crate::{process, report};
+use crate::{ledger, process, report};
 
 const FLAG_DEVICE_LAUNCH: u64 = 4;
 
@@ -70,9 +72,8 @@ fn give(
         runtimes.map(|active| active.runtime.stats().launches_from_host).sum::<u64>()
     };
     let before = from_host();
-    let status = pinned_if(is_for_device, names, || {
-        names.look_up(are_new, || crate::ledger::with_room(&call.forward))
-    });
+    let status =
+        pinned_if(is_for_device, names, || names.look_up(are_new, || ledger::with_room(&call.forward)));
     (status, from_host() != before)
 }
 
@@ -86,7 +87,13 @@ unsafe fn instantiate(
 ) -> Status {
     // SAFETY: as the caller promises.
     let mut executable = Executable::new(unsafe { read::nodes(graph) }, flags & FLAG_DEVICE_LAUNCH != 0);
-    let (status, is_on_host) = give(call, &executable.reach().names, false, executable.is_for_device);
+    let (reach, mut is_on_host) = (executable.reach(), false);
+    // One flag makes it an upload too.
+    let status = with_memory(&reach.names, || {
+        let status;
+        (status, is_on_host) = give(call, &reach.names, false, executable.is_for_device);
+        status
+    });
     if status == sys::SUCCESS {
         executable.was_on_host = is_on_host;
         // SAFETY: the call has succeeded.
@@ -150,16 +157,14 @@ unsafe fn launch(call: &Call<impl Fn() -> Status>, executable: Handle, stream: H
     pinned_if(is_for_device, names, || with_memory(names, submit))
 }
 
-/// Makes a call in which the driver backs a graph's own allocations. If it is out of memory, unused
-/// frames go back to it first.
-fn with_memory(names: &Names, call: impl Fn() -> Status) -> Status {
-    match call() {
-        sys::OUT_OF_MEMORY if names.allocates => {
-            process::all().iter().for_each(|active| active.runtime.trim(0));
-            call()
-        }
-        status => status,
+/// Makes a call in which the driver backs the graph's own allocations, if it has any.
+fn with_memory(names: &Names, call: impl FnOnce() -> Status) -> Status {
+    if !names.allocates {
+        return call();
     }
+    // A program whose graphs do all its allocating has no runtime yet.
+    current_device().and_then(ledger::runtime_on);
+    memory::counted(call)
 }
 
 hooks! { |call, real|
@@ -188,6 +193,10 @@ hooks! { |call, real|
     "cuGraphUpload" 11010 fn cuGraphUpload | cuGraphUpload_ptsz(executable: Handle, stream: Handle) {
         let (reach, is_for_device) = reach_of(executable);
         with_memory(&reach.names, || give(&call, &reach.names, false, is_for_device).0)
+    }
+
+    "cuDeviceGraphMemTrim" 11040 fn cuDeviceGraphMemTrim(device: i32) {
+        memory::counted(|| call.forward())
     }
 
     "cuGraphExecUpdate" 10020 fn cuGraphExecUpdate(executable: Handle, graph: Handle, node: usize, result: usize) {
