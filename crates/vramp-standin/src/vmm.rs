@@ -15,7 +15,11 @@ use crate::driver::{Driver, lock, new_handle};
 use crate::machine::Charge;
 use crate::status::{Result, Status, require};
 
-const GRANULARITY: u64 = 2 << 20;
+/// A GPU's, unless `STANDIN_GRANULARITY_BYTES` asks for smaller pages, which make long tests quick.
+static GRANULARITY: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| {
+    let asked = std::env::var("STANDIN_GRANULARITY_BYTES");
+    asked.map_or(2 << 20, |text| text.parse().expect("STANDIN_GRANULARITY_BYTES is a number"))
+});
 const NO_ACCESS: u32 = 0;
 const READ_WRITE: u32 = 3;
 const AS_DESCRIPTOR: u32 = 1;
@@ -127,14 +131,14 @@ entry_points! {
     fn cuMemGetAllocationGranularity(granularity: Out<u64>, props: In<MemoryProps>, option: u32) {
         lock()?.placement(props.get()?)?;
         require(option <= 1)?;
-        granularity.set(GRANULARITY)
+        granularity.set(*GRANULARITY)
     }
 
     #[since(10020)]
     fn cuMemAddressReserve(start: Out<Addr>, len: u64, align: u64, _hint: Addr, flags: u64) {
         let mut driver = lock()?;
-        require(flags == 0 && len.is_multiple_of(GRANULARITY) && (align == 0 || align.is_power_of_two()))?;
-        let reserved = driver.gpus[0].cpu.reserve(len, align.max(GRANULARITY))?;
+        require(flags == 0 && len.is_multiple_of(*GRANULARITY) && (align == 0 || align.is_power_of_two()))?;
+        let reserved = driver.gpus[0].cpu.reserve(len, align.max(*GRANULARITY))?;
         driver.vmm.reservations.insert(reserved, len);
         start.set(reserved)
     }
@@ -152,7 +156,7 @@ entry_points! {
     fn cuMemCreate(handle: Out<Handle>, len: u64, props: In<MemoryProps>, flags: u64) {
         let mut driver = lock()?;
         let (device, tier) = driver.placement(props.get()?)?;
-        require(flags == 0 && len.is_multiple_of(GRANULARITY))?;
+        require(flags == 0 && len.is_multiple_of(*GRANULARITY))?;
         if tier == Tier::Host {
             PINNABLE.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(len)).or(Err(Status::OutOfMemory))?;
         }
@@ -213,7 +217,7 @@ entry_points! {
             return Err(Status::NotSupported);
         }
         let (base, reserved) = vmm.reservation(start).ok_or(Status::InvalidValue)?;
-        require(flags == 0 && len == physical.len && start.is_multiple_of(GRANULARITY))?;
+        require(flags == 0 && len == physical.len && start.is_multiple_of(*GRANULARITY))?;
         require(start + len <= base + reserved && vmm.is_vacant(start, len))?;
         vmm.mappings.insert(start, Mapping { physical, users: 0 });
         Ok(())
