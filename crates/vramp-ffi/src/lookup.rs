@@ -7,7 +7,7 @@ use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{Lookup, use_lookup};
 
 use crate::hook::{Hook, hooks};
-use crate::{hooks as families, report};
+use crate::{harmless, hooks as families, report, unknown};
 
 /// The newest CUDA version whose functions the hooks were checked against.
 const NEWEST_KNOWN_VERSION: i32 = 13050;
@@ -58,12 +58,30 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
     );
 }
 
+/// The name, if it has the form of the driver's.
+///
 /// # Safety
-/// `name` must be null or a C string.
-unsafe fn hook_named(name: *const c_char) -> Option<&'static Hook> {
+/// `name` must be null or a C string that outlives the result.
+unsafe fn driver_name<'a>(name: *const c_char) -> Option<&'a str> {
     // SAFETY: it is a C string unless it is null.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?;
-    name.to_bytes().starts_with(b"cu").then(|| all_hooks().find(|hook| hook.real.name() == name))?
+    matches!(name.to_bytes(), [b'c', b'u', b'A'..=b'Z', ..]).then(|| name.to_str().ok())?
+}
+
+fn hook_named(symbol: &str) -> Option<&'static Hook> {
+    all_hooks().find(|hook| hook.real.name().to_bytes() == symbol.as_bytes())
+}
+
+/// Whether `address` is in the driver's library. Asking does not load it.
+fn is_in_driver(address: *mut c_void) -> bool {
+    // SAFETY: the record is plain data, and a successful call leaves null or a C string in it.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address, &mut found) != 0 && !found.dli_fname.is_null() && {
+            let mut path = CStr::from_ptr(found.dli_fname).to_bytes().rsplit(|&byte| byte == b'/');
+            path.next().is_some_and(|file| file.starts_with(b"libcuda.so"))
+        }
+    }
 }
 
 unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> Lookup {
@@ -71,17 +89,20 @@ unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> L
     // A search of the global scope finds this library's exports by itself.
     let is_library = handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT;
     // SAFETY: `dlsym` takes a C string.
-    if is_library && unsafe { hook_named(name) }.is_some() { dlsym_of_hooked } else { real }
+    if is_library && unsafe { driver_name(name) }.is_some() { dlsym_in_driver } else { real }
 }
 
-unsafe extern "C" fn dlsym_of_hooked(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+unsafe extern "C" fn dlsym_in_driver(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: these are the program's own arguments to `dlsym`.
     unsafe {
         let found = real_dlsym()(handle, name);
-        match hook_named(name).filter(|_| !found.is_null()) {
+        let Some(symbol) = driver_name(name).filter(|_| !found.is_null()) else { return found };
+        match hook_named(symbol) {
             Some(hook) if hook.real.address() == found => hook.wrapper,
             // Asking again leaves `dlerror` as the program's own call would.
-            _ => real_dlsym()(handle, name),
+            Some(_) => real_dlsym()(handle, name),
+            None if harmless::includes(symbol) || !is_in_driver(found) => found,
+            None => unknown::watch(symbol, found),
         }
     }
 }
@@ -93,7 +114,7 @@ extern "C" fn refuse_version() -> Status {
     )
 }
 
-/// Replaces the function that `cuGetProcAddress` found, if it is one that has a hook. `ask` looks
+/// Replaces the function that `cuGetProcAddress` found, if it has a hook or is unknown. `ask` looks
 /// the same name up for another version.
 ///
 /// # Safety
@@ -106,20 +127,27 @@ unsafe fn substitute(
     ask: impl Fn(*mut *mut c_void, i32) -> Status,
 ) {
     // SAFETY: the driver has just read the name and written the function.
-    let (name, function) = unsafe { (CStr::from_ptr(name).to_bytes(), &mut *function) };
-    let mut family = all_hooks().filter(|hook| hook.base.as_bytes() == name).peekable();
-    if function.is_null() || family.peek().is_none() {
+    let (name, function) = unsafe { (CStr::from_ptr(name).to_string_lossy(), &mut *function) };
+    if function.is_null() {
         return;
     }
-    let per_thread = flags & (LEGACY_STREAM | PER_THREAD_STREAM) == PER_THREAD_STREAM;
-    let candidates = family.filter(|hook| hook.since <= version && (per_thread || !hook.per_thread));
-    let hook = candidates.max_by_key(|hook| (hook.since, hook.per_thread));
     let mut known = *function;
     if version > NEWEST_KNOWN_VERSION {
         ask(&mut known, NEWEST_KNOWN_VERSION);
     }
-    *function =
-        hook.filter(|_| known == *function).map_or(refuse_version as *mut c_void, |hook| hook.wrapper);
+    let is_known_form = known == *function;
+    let mut family = all_hooks().filter(|hook| hook.base == name).peekable();
+    if family.peek().is_some() {
+        let per_thread = flags & (LEGACY_STREAM | PER_THREAD_STREAM) == PER_THREAD_STREAM;
+        let candidates = family.filter(|hook| hook.since <= version && (per_thread || !hook.per_thread));
+        let hook = candidates.max_by_key(|hook| (hook.since, hook.per_thread));
+        *function = hook.filter(|_| is_known_form).map_or(refuse_version as *mut c_void, |hook| hook.wrapper);
+    } else if let Some(hook) = hook_named(&name) {
+        // The CUDA runtime may ask for a whole symbol, such as `cuGraphInstantiateWithParams_ptsz`.
+        *function = if is_known_form { hook.wrapper } else { refuse_version as *mut c_void };
+    } else if !is_known_form || !harmless::includes(&name) {
+        *function = unknown::watch(&name, *function);
+    }
 }
 
 hooks! { |call, real|

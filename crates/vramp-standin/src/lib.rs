@@ -19,6 +19,7 @@ mod device;
 mod driver;
 mod event;
 mod fault;
+mod future;
 mod graph;
 mod kernel;
 mod lookup;

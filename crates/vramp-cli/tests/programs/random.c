@@ -8,6 +8,7 @@
  * the seed fixes each thread's calls, and timing decides how they interleave. */
 #include "random.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 enum { THREADS = 4, BUFFERS = MOST_SOURCES + 1, SECONDS_PER_SEED = 60, MOST_READS = 32, ROW_UNIT = 512 };
@@ -302,7 +303,8 @@ static void play_round(void) {
         if (turn.owners[i] == thread) mine[owned++] = &buffers[i];
     for (unsigned i = 0; turn.is_first && i < owned; i++, step++) allocate(mine[i], any_stream());
     /* Each step starts its dice anew, so that a repeated round stays alike where one step differs. */
-    for (unsigned i = 0; owned && i < turn.steps; i++, step++) dice = turn.dice + (i + 1) * THREADS + thread, take_step();
+    for (unsigned i = 0; owned && i < turn.steps; i++, step++)
+        dice = turn.dice + (i + 1) * THREADS + thread, take_step();
     for (unsigned i = 0; turn.is_last && i < owned; i++, step++) {
         if (!mine[i]->at) continue;
         download(mine[i], (Range){0, mine[i]->len}, any_stream());
@@ -353,6 +355,8 @@ int main(int argc, char **argv) {
     u64 first = strtoull(argv[1], NULL, 10), count = strtoull(argv[2], NULL, 10);
     budget = strtoull(argv[3], NULL, 10), page = budget / 8, largest = budget + 2 * page;
     EXPECT(page >= 8 * ROW_UNIT && largest < INT32_MAX);
+    /* Models come and go, and fresh pages from the system would take most of the time. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 1 << 30);
     open_device();
     is_blocking[LEGACY] = 1;
     for (unsigned i = OWN; i < STREAMS; i++) streams[i] = (Handle)2, is_blocking[i] = 1;

@@ -13,6 +13,7 @@ pub mod peers;
 mod physical;
 pub mod pools;
 mod query;
+mod rare;
 mod room;
 mod stream;
 mod sync;
@@ -35,6 +36,7 @@ pub const ALL: &[&[crate::hook::Hook]] = &[
     pools::HOOKS,
     query::HOOKS,
     room::HOOKS,
+    rare::HOOKS,
     stream::HOOKS,
     sync::HOOKS,
     tensor_map::HOOKS,

@@ -1,9 +1,11 @@
 //! Checks the hand-written structures and the hooks' versions against NVIDIA's own headers.
 
+mod coverage;
+
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::mem::offset_of;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use vramp_device::cuda::sys::{Access, AllocationProperties, Location};
@@ -93,7 +95,8 @@ fn check(folder: &Path) {
 
     let mut source = String::from("#include <stddef.h>\n#include <cudaTypedefs.h>\n");
     let (mut claims, mut unhooked) = (layout_claims(version), Vec::new());
-    for hook in all_hooks().filter(|hook| hook.since <= version) {
+    // The EGL header does not compile without EGL's own.
+    for hook in all_hooks().filter(|hook| hook.since <= version && !hook.base.starts_with("cuEGL")) {
         let (base, symbol) = (hook.base, hook.real.name().to_str().unwrap());
         let (since, suffix) = match hook.per_thread {
             true => (hook.since.max(PER_THREAD_SINCE), &symbol[symbol.rfind('_').unwrap()..]),
@@ -128,13 +131,22 @@ fn check(folder: &Path) {
     assert!(agrees && unhooked.is_empty(), "{}: see above; without a hook: {unhooked:?}", folder.display());
 }
 
+/// Gives `test` the folders that hold the headers. CI may not skip it.
+fn with_headers(test: impl FnOnce(&[PathBuf])) {
+    let notice = "VRAMP_TEST_CUDA_INCLUDE is unset; scripts/test.sh sets it";
+    match std::env::var_os("VRAMP_TEST_CUDA_INCLUDE") {
+        Some(folders) => test(&std::env::split_paths(&folders).collect::<Vec<_>>()),
+        None if std::env::var_os("CI").is_some_and(|value| !value.is_empty()) => panic!("{notice}"),
+        None => _ = writeln!(std::io::stderr(), "skipped: {notice}"),
+    }
+}
+
 #[test]
 fn structures_and_hook_versions_match_the_cuda_headers() {
-    match std::env::var_os("VRAMP_TEST_CUDA_INCLUDE") {
-        Some(folders) => std::env::split_paths(&folders).for_each(|folder| check(&folder)),
-        None => {
-            let notice = "skipped: VRAMP_TEST_CUDA_INCLUDE is unset; scripts/test.sh sets it";
-            _ = writeln!(std::io::stderr(), "{notice}");
-        }
-    }
+    with_headers(|folders| folders.iter().for_each(|folder| check(folder)));
+}
+
+#[test]
+fn every_function_in_the_cuda_headers_is_hooked_or_harmless() {
+    with_headers(coverage::check);
 }
