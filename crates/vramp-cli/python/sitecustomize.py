@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 PYTORCH_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 # With these, each large tensor has a segment of its own, and idle segments are freed whenever a new
 # one is needed. So vramp's heap places the tensors. Collection runs only below a fraction of 1.
-PYTORCH_OPTIONS = ("max_split_size_mb:21", "garbage_collection_threshold:1e-9", "per_process_memory_fraction:0.9999")
+COLLECTION = ("garbage_collection_threshold:1e-9", "per_process_memory_fraction:0.9999")
+# Middling tensors share segments, which must stay splittable. Powers of two fill 16 MiB, but not 20.
+USUAL_SEGMENTS = ("max_split_size_mb:21",)
+SMALLER_SEGMENTS = ("large_segment_size_mb:16", "max_split_size_mb:17")
 
 
 def say(text: str) -> None:
@@ -38,18 +41,24 @@ def import_cupy(cupy: "ModuleType", execute: "Execute") -> None:
         )
 
 
-def can_collect(torch: "ModuleType") -> bool:
-    """Whether this PyTorch takes the options. An older one fails on any that it does not know."""
-    try:
-        with open(os.path.join(torch.__path__[0], "lib", "libc10_cuda.so"), "rb") as library:
-            return b"parsePerProcessMemoryFraction" in library.read()
-    except (OSError, AttributeError, IndexError):
-        return False
+def known_options(torch: "ModuleType") -> "tuple[str, ...]":
+    """Those of vramp's options that this PyTorch takes. It fails on any that it does not know."""
+
+    def has(library: str, function: bytes) -> bool:
+        try:
+            with open(os.path.join(torch.__path__[0], "lib", library), "rb") as file:
+                return function in file.read()
+        except (OSError, AttributeError, IndexError):
+            return False
+
+    if not has("libc10_cuda.so", b"parsePerProcessMemoryFraction"):
+        return ()
+    return (SMALLER_SEGMENTS if has("libc10.so", b"parseLargeSegmentSize") else USUAL_SEGMENTS) + COLLECTION
 
 
-def tuned(settings: str, collects: bool) -> str:
+def tuned(settings: str, ours: "tuple[str, ...]") -> str:
     """PyTorch's allocator settings with vramp's, and without the one whose memory cannot be paged."""
-    options = [option for option in "".join(settings.split()).split(",") if option]
+    options = [option for option in "".join(settings.split()).split(",") if option and option not in ours]
     if "expandable_segments:True" in options:
         options = [option for option in options if not option.startswith("expandable_segments:")]
         if os.environ.get("VRAMP_QUIET", "").strip().lower() not in ("1", "true", "yes", "on"):
@@ -57,25 +66,26 @@ def tuned(settings: str, collects: bool) -> str:
                 "PyTorch's expandable_segments:True is switched off, since vramp's heap does that job; "
                 "--keep-allocator leaves it on"
             )
-    names = [option.split(":")[0] for option in options]
-    if "large_segment_size_mb" in names:
-        names.append("max_split_size_mb")
-    if collects and "backend:cudaMallocAsync" not in options:
-        options += [option for option in PYTORCH_OPTIONS if option.split(":")[0] not in names]
+    names = {option.split(":")[0] for option in options}
+    sizes = {"large_segment_size_mb", "max_split_size_mb", "max_non_split_rounding_mb"}
+    # PyTorch checks the sizes against each other, so the user's choice of one stands for all.
+    names |= sizes if names & sizes else set()
+    if "backend:cudaMallocAsync" not in options:
+        options += [option for option in ours if option.split(":")[0] not in names]
     return ",".join(options)
 
 
-def tune_variable(collects: bool) -> None:
+def tune_variable(ours: "tuple[str, ...]") -> None:
     name = next((name for name in PYTORCH_VARIABLES if name in os.environ), PYTORCH_VARIABLES[-1])
-    settings = tuned(os.environ.get(name, ""), collects)
+    settings = tuned(os.environ.get(name, ""), ours)
     if settings or name in os.environ:
         os.environ[name] = settings
 
 
 def import_torch(torch: "ModuleType", execute: "Execute") -> None:
     """A program can change the settings until CUDA starts, and by a call at any time."""
-    collects = can_collect(torch)
-    tune_variable(collects)
+    ours = known_options(torch)
+    tune_variable(ours)
     execute(torch)
     core = getattr(torch, "_C", None)
 
@@ -85,12 +95,12 @@ def import_torch(torch: "ModuleType", execute: "Execute") -> None:
             setattr(core, name, lambda *arguments: wrapper(real, *arguments))
 
     def start(real: "Callable[[], None]") -> None:
-        tune_variable(collects)
+        tune_variable(ours)
         real()
 
     wrap("_cuda_init", start)
     for name in ("_accelerator_setAllocatorSettings", "_cuda_cudaCachingAllocator_set_allocator_settings"):
-        wrap(name, lambda real, settings: real(tuned(settings, collects)))
+        wrap(name, lambda real, settings: real(tuned(settings, ours)))
 
 
 IMPORTERS = {"cupy": import_cupy, "torch": import_torch}

@@ -452,13 +452,16 @@ fn pytorch_gets_the_options_that_it_knows_whenever_the_program_sets_its_own() {
     };
     let late = |value| format!("os.environ['PYTORCH_CUDA_ALLOC_CONF'] = '{value}'; torch._C._cuda_init()");
     assert_eq!(settings("new", "torch.show()"), format!("max_split_size_mb:21,{OURS}\n"));
+    world.write("new/torch/lib/libc10.so", "parseLargeSegmentSize");
+    let smaller = format!("large_segment_size_mb:16,max_split_size_mb:17,{OURS}\n");
+    assert_eq!(settings("new", "torch.show()"), smaller);
     assert_eq!(settings("old", "torch.show()"), "None\n");
     let own = late("expandable_segments:True, max_split_size_mb:64");
     assert_eq!(settings("new", &own), format!("max_split_size_mb:64,{OURS}\n"));
     assert_eq!(settings("old", &own), "max_split_size_mb:64\n");
     assert_eq!(settings("new", &late("backend:cudaMallocAsync")), "backend:cudaMallocAsync\n");
     let call = "torch._C._accelerator_setAllocatorSettings('expandable_segments:True')";
-    assert_eq!(settings("new", call), format!("max_split_size_mb:21,{OURS}\n"));
+    assert_eq!(settings("new", call), smaller);
 }
 
 #[test]

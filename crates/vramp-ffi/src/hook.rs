@@ -226,6 +226,7 @@ impl<F: Fn() -> Status> Call<F> {
         enqueue: impl FnOnce() -> Status,
     ) -> Status {
         let Some(first) = process::all().first() else { return enqueue() };
+        crate::tables::survey::make_if_due();
         let followed = (operation.runs_code && crate::tables::exist()).then(|| crate::tables::follow(uses));
         let uses = followed.as_deref().unwrap_or(uses);
         // SAFETY: the stream is valid, and `queue` gives none that is capturing.

@@ -41,7 +41,7 @@ unsafe fn name_of(function: u64) -> Option<String> {
 unsafe fn launch(
     call: &Call<impl Fn() -> Status>,
     function: Handle,
-    stream: Handle,
+    (shared_bytes, stream): (u32, Handle),
     params: Pointers,
     extra: Pointers,
 ) -> Status {
@@ -49,9 +49,7 @@ unsafe fn launch(
     let Some(heaps) = process::heaps().filter(|_| unsafe { !is_capturing(call.resolve(stream)) }) else {
         return call.forward();
     };
-    if let Some(active) =
-        process::sole().filter(|active| active.runtime.is_dormant() && built::is_cleared(function))
-    {
+    if let Some(active) = process::sole().filter(|active| active.runtime.is_dormant()) {
         // SAFETY: the stream is valid, and the hooks tell the runtime of captures and of its end.
         let launch = unsafe { call.queue(stream).and_then(|queue| active.runtime.dormant_launch(queue)) };
         if let Some(launch) = launch {
@@ -72,7 +70,7 @@ unsafe fn launch(
         let uses: Uses = pointers.iter().map(|pointer| Use::Buffer(pointer.address)).collect();
         let status = call.submit(stream, Operation::looked_up(function as u64, name_of), &uses);
         if status == sys::SUCCESS {
-            built::note_launch(function, &pointers, || call.queue(stream));
+            built::note_launch(function, shared_bytes, &pointers, || call.queue(stream));
         }
         status
     }
@@ -89,18 +87,18 @@ hooks! { |call, real|
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared: u32, stream: Handle, params: Pointers, extra: Pointers,
     ) {
-        launch(&call, function, stream, params, extra)
+        launch(&call, function, (shared, stream), params, extra)
     }
     "cuLaunchKernelEx" 11060 fn cuLaunchKernelEx | cuLaunchKernelEx_ptsz(
         config: *const LaunchConfig, function: Handle, params: Pointers, extra: Pointers,
     ) {
-        config.as_ref().map_or_else(|| call.forward(), |config| launch(&call, function, config.stream, params, extra))
+        config.as_ref().map_or_else(|| call.forward(), |config| launch(&call, function, (config.geometry[6], config.stream), params, extra))
     }
     "cuLaunchCooperativeKernel" 9000 fn cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared: u32, stream: Handle, params: Pointers,
     ) {
-        launch(&call, function, stream, params, std::ptr::null_mut())
+        launch(&call, function, (shared, stream), params, std::ptr::null_mut())
     }
 
     "cuLaunch" 2000 fn cuLaunch(function: Handle) {

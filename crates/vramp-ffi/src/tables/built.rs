@@ -1,13 +1,12 @@
 //! Tables that kernels build, as batched solvers' are.
 //!
-//! Parameters do not tell such a kernel from any other. So the first time that a kernel is given two
-//! buffers, vramp waits for it and looks at what each parameter points to. If that holds pointers to
-//! the kernel's other buffers, the parameter is a table in every later launch too.
+//! Parameters do not tell such a kernel from any other. So in a job that pages, the first time that a
+//! kernel is given two buffers, vramp waits for it and looks at what each parameter points to. If that
+//! holds pointers to the kernel's other buffers, the parameter is a table in every later launch too.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::RwLock;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -16,20 +15,16 @@ use vramp::Queue;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::Handle;
 
+use super::survey::{self, LARGEST_TABLE_BUFFER, WINDOW};
 use super::{buffer_at, change, reach};
 use crate::process;
 use crate::scan::{self, Pointer};
 
-/// How much is read at each parameter.
-const WINDOW: u64 = 4 << 10;
 /// A kernel is looked at again if its pointers are in other parameters, up to this many times in all.
 const MOST_LOOKS: usize = 8;
-/// A kernel that has not been given two buffers in this many launches may go by unread.
-const LAUNCHES_TO_WATCH: u32 = 16;
-/// A table in a buffer larger than this is in a workspace, and each launch writes it anew. In a smaller
-/// one it may be filled piece by piece.
-const LARGEST_TABLE_BUFFER: u64 = 2 << 20;
-
+/// A kernel with this much dynamic shared memory is a matrix product or the like, and builds no table
+/// for others. Libraries make new ones for each shape, so waiting for each would cost time for ever.
+const LEAST_TILE_BYTES: u32 = 16 << 10;
 /// A parameter that points to a table.
 #[derive(Clone, Copy)]
 struct Holder {
@@ -42,7 +37,6 @@ type Holders = SmallVec<[Holder; 2]>;
 
 #[derive(Default)]
 struct Kernel {
-    launches: AtomicU32,
     looks: usize,
     /// What was found, by a hash of the offsets at which there were pointers.
     findings: SmallVec<[(u64, Holders); 1]>,
@@ -55,29 +49,18 @@ pub fn forget_kernels() {
     KERNELS.write().clear();
 }
 
-/// Whether a launch of `function` can be taken to build no table without reading its parameters.
-#[inline]
-pub fn is_cleared(function: Handle) -> bool {
-    let is_cleared = KERNELS.read().get(&function).map(|kernel| {
-        let is_known = kernel.looks > 0 || kernel.launches.load(Ordering::Relaxed) >= LAUNCHES_TO_WATCH;
-        if !is_known {
-            kernel.launches.fetch_add(1, Ordering::Relaxed);
-        }
-        is_known && kernel.findings.iter().all(|(_, holders)| holders.is_empty())
-    });
-    is_cleared.unwrap_or_else(|| {
-        KERNELS.write().entry(function).or_default();
-        false
-    })
-}
-
 /// Notes the tables that a kernel builds, which has just been launched on the queue that `queue` gives.
 ///
 /// # Safety
 /// That queue must be valid, and not capturing.
 #[inline]
-pub unsafe fn note_launch(function: Handle, pointers: &[Pointer], queue: impl FnOnce() -> Option<Queue>) {
-    if pointers.len() < 2 {
+pub unsafe fn note_launch(
+    function: Handle,
+    shared_bytes: u32,
+    pointers: &[Pointer],
+    queue: impl FnOnce() -> Option<Queue>,
+) {
+    if !survey::is_done() || pointers.len() < 2 || shared_bytes >= LEAST_TILE_BYTES {
         return;
     }
     let offsets = pointers.chunk_by(|a, b| a.offset == b.offset).map(|same| same[0].offset);
@@ -169,6 +152,7 @@ fn link(holders: &[Holder], pointers: &[Pointer]) {
         let others: Vec<_> = targets.iter().copied().filter(|target| !buffer.contains(target)).collect();
         let table = pointer.address..pointer.address + 8;
         change(table.start, |links| {
+            // In a workspace each launch writes its table anew. Elsewhere it may come piece by piece.
             if holder.is_written && buffer.end - buffer.start > LARGEST_TABLE_BUFFER && !others.is_empty() {
                 links.forget(table.clone());
             }

@@ -3,6 +3,7 @@
 
 pub mod built;
 pub mod host;
+pub mod survey;
 pub mod uploads;
 
 use std::ops::Range;

@@ -1,7 +1,7 @@
 //! Work that does not name its buffers: when it may run, and what it may have touched.
 
 use super::request::Goal;
-use super::{Claim, PageId, Pager, RequestId};
+use super::{BufferInfo, Claim, PageId, Pager, RequestId};
 
 impl Pager {
     /// Whether live pages fill at most half of VRAM, and none has ever needed host memory. Until
@@ -11,15 +11,18 @@ impl Pager {
         !self.is_near_budget() && self.counters.host.peak == 0
     }
 
-    /// Holds every resident buffer, for as many calls of [`Pager::release`] as there are `holders`.
+    /// The live buffers whose pages are all resident.
+    pub fn resident_buffers(&self) -> impl Iterator<Item = BufferInfo> + '_ {
+        self.live_buffers().filter(|buffer| {
+            self.pages_of(buffer.start..buffer.start + buffer.bytes)
+                .all(|id| self.pages[PageId(id)].is_resident())
+        })
+    }
+
+    /// Holds those, for as many calls of [`Pager::release`] as there are `holders`.
     pub fn hold_resident(&mut self, holders: u64) -> Claim {
         let mut claim = Claim::default();
-        for buffer in self.live_buffers() {
-            let range = buffer.start..buffer.start + buffer.bytes;
-            if self.pages_of(range.clone()).all(|id| self.pages[PageId(id)].is_resident()) {
-                self.name(&mut claim, buffer, range);
-            }
-        }
+        self.resident_buffers().for_each(|buffer| self.name(&mut claim, buffer, 0..u64::MAX));
         (0..holders).for_each(|_| self.take_holds(&claim));
         claim
     }

@@ -11,11 +11,16 @@ use super::mover::Guard;
 use super::{Queue, Runtime, Shared, Use};
 use crate::Result;
 
-/// A job that fits gains nothing from a peek yet, and waits no longer than this for one.
-const BRIEF_WAIT: Duration = Duration::from_millis(100);
 const POLL_INTERVAL: Duration = Duration::from_micros(10);
 
 impl Shared {
+    /// Reads bytes whose pages the caller holds.
+    fn read(&self, start: Addr, len: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len as usize];
+        self.transfers.lock().as_ref().map_err(Clone::clone)?.read(&mut bytes, start)?;
+        Ok(bytes)
+    }
+
     /// Waits for `work` for at most `longest`, and returns whether it has finished.
     pub(super) fn await_work(&self, state: &mut Guard<'_>, work: &Marks, longest: Duration) -> Result<bool> {
         let start = Instant::now();
@@ -42,19 +47,37 @@ impl Runtime {
         let (stream, mut work) = (shared.enter(&mut state, queue)?, Marks::default());
         shared.keep_promise(&mut state);
         work.add(state.pager.clocks.now(stream));
-        let longest = if state.pager.is_paging() { shared.config.patience } else { BRIEF_WAIT };
-        if !shared.await_work(&mut state, &work, longest)? {
+        if !shared.await_work(&mut state, &work, shared.config.patience)? {
             return Ok(None);
         }
         let uses: Vec<_> = parts.iter().cloned().map(Use::Bytes).collect();
         let claim = self.hold_mapped(&mut state, None, &uses)?;
-        let read = |part: &Range<Addr>| {
-            let mut bytes = vec![0; (part.end - part.start) as usize];
-            shared.transfers.lock().as_ref().map_err(Clone::clone)?.read(&mut bytes, part.start)?;
-            Ok(bytes)
-        };
-        let contents: Result<_> = MutexGuard::unlocked(&mut state, || parts.iter().map(read).collect());
+        let read = || parts.iter().map(|part| shared.read(part.start, part.end - part.start)).collect();
+        let contents: Result<_> = MutexGuard::unlocked(&mut state, read);
         state.pager.release(&claim, None);
         contents.map(Some)
+    }
+
+    /// Shows `visit` the start of each buffer that is in VRAM, as many bytes as `len_for` asks, after all
+    /// work so far unless that takes too long.
+    pub fn survey(
+        &self,
+        mut len_for: impl FnMut(Range<Addr>) -> u64,
+        mut visit: impl FnMut(Addr, &[u8]),
+    ) -> Result<()> {
+        let (shared, _visit) = (&*self.shared, self.shared.visit());
+        let mut state = shared.lock();
+        let buffers: Vec<_> = state.pager.resident_buffers().collect();
+        let (claim, work) = (state.pager.hold_resident(1), state.pager.clocks.unfinished());
+        let outcome = shared.await_work(&mut state, &work, shared.config.patience).and_then(|_| {
+            MutexGuard::unlocked(&mut state, || {
+                buffers.iter().try_for_each(|buffer| {
+                    let start = shared.memory.address(buffer.start);
+                    shared.read(start, len_for(start..start + buffer.bytes)).map(|bytes| visit(start, &bytes))
+                })
+            })
+        });
+        state.pager.release(&claim, None);
+        outcome
     }
 }
