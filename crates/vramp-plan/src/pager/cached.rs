@@ -16,12 +16,14 @@ impl Pager {
     /// that names it makes them count again. A pinned buffer keeps them.
     pub fn blank(&mut self, buffer: BufferInfo) {
         let state = &mut self.buffers[buffer.id.slot];
-        if state.pinned || std::mem::replace(&mut state.filled_since, BLANK) == BLANK || self.is_roomy() {
+        if state.pinned || std::mem::replace(&mut state.filled_since, BLANK) == BLANK {
             return;
         }
         let (range, work) = (buffer.start..buffer.start + buffer.bytes, self.clocks.unfinished());
         for id in self.pages_of(range.clone()).map(PageId) {
             self.leave_remains(id, range.clone(), &work);
+            // That work may reach it through a missed pointer, which must not find other bytes.
+            work.iter().for_each(|mark| self.pages[id].add_use(mark));
             self.drop_copy(id);
             self.tidy(id);
         }

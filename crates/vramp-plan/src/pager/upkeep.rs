@@ -3,12 +3,19 @@
 use super::{PageId, Pager, Step, Tier};
 use crate::predict::Forecast;
 
+/// A job that is still allocating gives VRAM back only at one settling in this many. Its next larger
+/// step would need the frames again, and releasing them holds up its launches.
+const ROUNDS_WHILE_BUSY: u64 = 12;
+
 #[derive(Debug, Default)]
 pub(super) struct Upkeep {
     /// Pages to make resident.
     homecoming: Vec<PageId>,
     /// The bytes that had moved when the pager last settled.
     moved: u64,
+    /// The allocations that had been made then, and how often it has settled.
+    allocations: u64,
+    rounds: u64,
 }
 
 impl Pager {
@@ -16,7 +23,11 @@ impl Pager {
     /// driver, and if the job fits and no page has moved since then, all of it returns to VRAM.
     pub fn settle(&mut self) {
         self.vacate_latest();
-        for tier in [Tier::Vram, Tier::Host] {
+        let allocations = self.counters.allocations;
+        let is_busy = std::mem::replace(&mut self.upkeep.allocations, allocations) != allocations;
+        self.upkeep.rounds += 1;
+        let keeps_vram = is_busy && !self.upkeep.rounds.is_multiple_of(ROUNDS_WHILE_BUSY);
+        for tier in [Tier::Vram, Tier::Host].into_iter().skip(keeps_vram.into()) {
             let pool = self.frames.pool_mut(tier);
             (pool.surplus, pool.fewest_free) = (pool.fewest_free, pool.free_count);
         }

@@ -96,6 +96,7 @@ impl World {
     /// Reads every buffer a last time, and frees them all.
     pub fn wind_down(&mut self) {
         self.relieve();
+        (0..self.cached.len()).for_each(|_| self.hand_out());
         self.finish_requests();
         if !self.audit.may_be_absent {
             self.note("a job that always fitted");

@@ -44,6 +44,7 @@ const MUST_HAPPEN: &[&str] = &[
     "a refusal",
     "a cancel",
     "a pin",
+    "a renewal",
     "a limit of nothing",
     "an eviction for a lower limit",
     "a freed false hit",

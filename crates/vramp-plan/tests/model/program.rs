@@ -91,6 +91,8 @@ impl World {
                 self.free_any(stream_or_none);
             }
             (30..40, _) => self.free_any(stream_or_none),
+            (46..50, Some(buffer)) if self.setup.is_caching && !self.setup.is_repeating => self.cache(buffer),
+            (50..56, _) if self.setup.is_caching => self.hand_out(),
             (40..45, _) => {
                 let other = self.any_stream();
                 self.order(stream, self.pager.clocks.now(other));
@@ -166,6 +168,31 @@ impl World {
         self.live.retain(|&other| other != buffer);
         self.dying.push((buffer, self.pager.clocks.unfinished()));
         self.audit_tenancy(buffer);
+    }
+
+    /// Keeps a buffer's place for another, which will follow all work so far.
+    fn cache(&mut self, buffer: usize) {
+        let Buffer { ref range, born: Some(born), is_pinned: false, users: 0, .. } = self.buffers[buffer]
+        else {
+            return;
+        };
+        let range = range.clone();
+        self.pager.blank(self.pager.find(range.start).unwrap());
+        self.pager.clocks.unfinished().iter().for_each(|mark| self.order(born.stream, mark));
+        self.live.retain(|&other| other != buffer);
+        self.live.push(self.buffers.len());
+        self.cached.push(self.buffers.len());
+        self.buffers.push(Buffer::new(range, Some(born)));
+        self.audit_tenancy(buffer);
+    }
+
+    pub fn hand_out(&mut self) {
+        let Some(buffer) = self.cached.pop() else { return };
+        let Buffer { range, born, is_known, .. } = &mut self.buffers[buffer];
+        (*born, *is_known) = (born.map(|born| self.pager.clocks.now(born.stream)), true);
+        if self.pager.renew(self.pager.find(range.start).unwrap()) {
+            self.note("a renewal");
+        }
     }
 
     /// Makes `stream` wait for `mark`. The pager may or may not learn what the wait is for.

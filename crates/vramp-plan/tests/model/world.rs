@@ -37,6 +37,8 @@ pub struct Setup {
     pub is_repeating: bool,
     /// Whether VRAM's limit changes as it runs.
     pub is_squeezed: bool,
+    /// Whether the program keeps some buffers in a cache of its own.
+    pub is_caching: bool,
 }
 
 impl Setup {
@@ -57,6 +59,7 @@ impl Setup {
             policy: if rng.u8(..4) == 0 { Policy::Lru } else { Policy::Predict },
             is_repeating: rng.u8(..8) < if host_frames > vram_frames { 5 } else { 1 },
             is_squeezed: rng.u8(..3) == 0,
+            is_caching: rng.u8(..3) == 0,
         }
     }
 }
@@ -75,6 +78,8 @@ pub struct World {
     pub live: Vec<usize>,
     /// Freed buffers, with the work that was unfinished then.
     pub dying: Vec<(usize, Marks)>,
+    /// Live buffers that are blank, which the program will not use until it hands them out.
+    pub cached: Vec<usize>,
     /// The last value that a kernel wrote.
     pub written: u32,
     pub routine: Routine,
@@ -98,6 +103,7 @@ impl World {
             threads: (0..setup.threads).map(|_| Thread::Idle).collect(),
             buffers: Vec::new(),
             live: Vec::new(),
+            cached: Vec::new(),
             dying: Vec::new(),
             written: 0,
             audit: Audit::default(),

@@ -74,7 +74,7 @@ impl Memory {
     /// The alias of a frame that the caller's step owns, mapped if need be.
     pub fn alias(&self, id: FrameId) -> Result<Addr> {
         if !self.aliased.lock().contains(&id) {
-            let _span = self.span("map");
+            let _span = self.span("map alias");
             let frame = self.frames.lock()[&id];
             // SAFETY: the frame exists, and no other step can be mapping its alias.
             unsafe { self.device.map(self.alias_address(id), &[frame], self.geometry.page_bytes) }?;
