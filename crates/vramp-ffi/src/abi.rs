@@ -21,11 +21,20 @@ pub fn rows(start: Addr, pitch: u64, width: u64, rows: u64) -> Use {
     bytes(start, if width == 0 || rows == 0 { 0 } else { len })
 }
 
-/// The start of `CUlaunchConfig`.
+/// `CUlaunchConfig`.
 #[repr(C)]
 pub struct LaunchConfig {
     pub geometry: [u32; 7],
     pub stream: Handle,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: u32,
+}
+
+/// `CUlaunchAttribute`. If it is one that records an event, its value starts with that.
+#[repr(C)]
+pub struct LaunchAttribute {
+    pub kind: u32,
+    pub value: [Handle; 8],
 }
 
 /// One side of `CUDA_MEMCPY2D`.

@@ -35,7 +35,9 @@ fn layout_claims(version: i32) -> Vec<String> {
     layout!(Access, == CUmemAccessDesc: location = "location", flags = "flags");
     layout!(AllocationProperties, == CUmemAllocationProp:
         kind = "type", handle_types = "requestedHandleTypes", location = "location");
-    layout!(LaunchConfig, <= CUlaunchConfig: geometry = "gridDimX", stream = "hStream");
+    layout!(LaunchConfig, == CUlaunchConfig:
+        geometry = "gridDimX", stream = "hStream", attributes = "attrs", attribute_count = "numAttrs");
+    layout!(LaunchAttribute, == CUlaunchAttribute: kind = "id", value = "value");
     layout!(Copy2d, == CUDA_MEMCPY2D: width = "WidthInBytes", height = "Height");
     layout!(Copy3d, == CUDA_MEMCPY3D: width = "WidthInBytes", height = "Height", depth = "Depth");
     layout!(Copy3d, == CUDA_MEMCPY3D_PEER: width = "WidthInBytes", height = "Height", depth = "Depth");

@@ -8,13 +8,16 @@ use vramp_device::cuda::Scope;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::capture::is_capturing;
-use crate::abi::LaunchConfig;
+use crate::abi::{LaunchConfig, items};
 use crate::hook::{Call, hooks};
 use crate::scan::{Uses, find_in_launch};
 use crate::tables::built;
 use crate::{process, report};
 
 type Pointers = *mut *mut c_void;
+
+/// The attributes by which a launch records an event, which then stands for other work than before.
+const EVENT_ATTRIBUTES: [u32; 2] = [7, 12];
 
 vramp_device::driver_functions! {
     fn cuFuncGetName(name: *mut *const c_char, function: Handle);
@@ -92,7 +95,13 @@ hooks! { |call, real|
     "cuLaunchKernelEx" 11060 fn cuLaunchKernelEx | cuLaunchKernelEx_ptsz(
         config: *const LaunchConfig, function: Handle, params: Pointers, extra: Pointers,
     ) {
-        config.as_ref().map_or_else(|| call.forward(), |config| launch(&call, function, (config.geometry[6], config.stream), params, extra))
+        let Some(config) = config.as_ref() else { return call.forward() };
+        for attribute in items(config.attributes, config.attribute_count as usize) {
+            if EVENT_ATTRIBUTES.contains(&attribute.kind) {
+                process::all().iter().for_each(|active| active.runtime.forget_event(Some(attribute.value[0])));
+            }
+        }
+        launch(&call, function, (config.geometry[6], config.stream), params, extra)
     }
     "cuLaunchCooperativeKernel" 9000 fn cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
