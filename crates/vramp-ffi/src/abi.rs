@@ -39,6 +39,7 @@ pub struct LaunchAttribute {
 
 /// One side of `CUDA_MEMCPY2D`.
 #[repr(C)]
+#[derive(Clone)]
 pub struct Side2d {
     pub x: u64,
     pub y: u64,
@@ -51,6 +52,7 @@ pub struct Side2d {
 
 /// `CUDA_MEMCPY2D`.
 #[repr(C)]
+#[derive(Clone)]
 pub struct Copy2d {
     pub sides: [Side2d; 2],
     pub width: u64,
@@ -61,12 +63,46 @@ fn is_linear(memory_type: u32) -> bool {
     matches!(memory_type, MEMORY_DEVICE | MEMORY_UNIFIED)
 }
 
-impl Copy2d {
-    pub fn uses(&self) -> impl Iterator<Item = Use> {
-        self.sides.iter().filter(|side| is_linear(side.memory_type)).map(|side| {
-            let offset = side.y.wrapping_mul(side.pitch).wrapping_add(side.x);
-            rows(side.device.wrapping_add(offset), side.pitch, self.width, self.height)
-        })
+/// A 2D or a 3D copy. The driver looks up each side's address, and not only the bytes from the
+/// corner on, so it names all that lies between.
+pub trait Rectangular: Clone {
+    fn uses(&self) -> impl Iterator<Item = Use>;
+
+    /// The same copy with each side's address moved to its corner, if `is_paged`. A corner that the
+    /// driver would refuse stays.
+    fn cornered(&self, is_paged: impl Fn(Addr) -> bool) -> Self;
+}
+
+/// `rows` from `corner` bytes beyond `start`, with all before them.
+fn rows_beyond(start: Addr, corner: u64, pitch: u64, width: u64, count: u64) -> Use {
+    match rows(start.saturating_add(corner), pitch, width, count) {
+        Use::Bytes(bytes) if !bytes.is_empty() => Use::Bytes(start..bytes.end),
+        nothing => nothing,
+    }
+}
+
+impl Side2d {
+    fn corner(&self) -> u64 {
+        self.y.saturating_mul(self.pitch).saturating_add(self.x)
+    }
+}
+
+impl Rectangular for Copy2d {
+    fn uses(&self) -> impl Iterator<Item = Use> {
+        let sides = self.sides.iter().filter(|side| is_linear(side.memory_type));
+        sides.map(|side| rows_beyond(side.device, side.corner(), side.pitch, self.width, self.height))
+    }
+
+    fn cornered(&self, is_paged: impl Fn(Addr) -> bool) -> Self {
+        let mut copy = self.clone();
+        for side in copy.sides.iter_mut().filter(|side| is_linear(side.memory_type) && is_paged(side.device))
+        {
+            let corner = side.device.saturating_add(side.corner());
+            if side.x.saturating_add(self.width) <= side.pitch && is_paged(corner) {
+                (side.device, side.x, side.y) = (corner, 0, 0);
+            }
+        }
+        copy
     }
 }
 
@@ -98,16 +134,37 @@ pub struct Copy3d {
 }
 
 impl Copy3d {
-    pub fn uses(&self) -> impl Iterator<Item = Use> {
+    /// A side's pitch, its rows in a layer, and its corner. A pitch or a height of zero means tightly packed.
+    fn layout(&self, side: &Side3d) -> (u64, u64, u64) {
+        let pitch = if side.pitch == 0 { self.width } else { side.pitch };
+        let layer = if side.height == 0 { self.height } else { side.height };
+        let first_row = side.z.saturating_mul(layer).saturating_add(side.y);
+        (pitch, layer, first_row.saturating_mul(pitch).saturating_add(side.x))
+    }
+}
+
+impl Rectangular for Copy3d {
+    fn uses(&self) -> impl Iterator<Item = Use> {
         self.sides.iter().filter(|side| is_linear(side.memory_type) && self.depth > 0).map(|side| {
-            // The driver takes a pitch or a height of zero to mean tightly packed.
-            let pitch = if side.pitch == 0 { self.width } else { side.pitch };
-            let layer = if side.height == 0 { self.height } else { side.height };
-            let first_row = side.z.wrapping_mul(layer).wrapping_add(side.y);
-            let offset = first_row.wrapping_mul(pitch).wrapping_add(side.x);
+            let (pitch, layer, corner) = self.layout(side);
             let row_count = layer.saturating_mul(self.depth - 1).saturating_add(self.height);
-            rows(side.device.wrapping_add(offset), pitch, self.width, row_count * u64::from(self.height > 0))
+            rows_beyond(side.device, corner, pitch, self.width, row_count * u64::from(self.height > 0))
         })
+    }
+
+    fn cornered(&self, is_paged: impl Fn(Addr) -> bool) -> Self {
+        let mut copy = self.clone();
+        for side in copy.sides.iter_mut().filter(|side| is_linear(side.memory_type) && is_paged(side.device))
+        {
+            let (pitch, layer, corner) = self.layout(side);
+            let is_inside =
+                side.x.saturating_add(self.width) <= pitch && side.y.saturating_add(self.height) <= layer;
+            let corner = side.device.saturating_add(corner);
+            if is_inside && is_paged(corner) {
+                (side.device, side.x, side.y, side.z) = (corner, 0, 0, 0);
+            }
+        }
+        copy
     }
 }
 

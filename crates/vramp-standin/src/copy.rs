@@ -38,6 +38,8 @@ impl End3D {
         require((shape.height == 1 && shape.depth == 1) || self.x.saturating_add(shape.width) <= self.pitch)?;
         require(shape.depth == 1 || self.y.saturating_add(shape.height) <= self.height)?;
         let (first, last) = (self.row(0, 0), self.row(shape.height - 1, shape.depth - 1));
+        // The driver finds the memory by the address itself, wherever the corner is.
+        driver.space(End3D { x: 0, y: 0, z: 0, ..*self }.row(0, 0), 1)?;
         let space = driver.space(first, last.wrapping_sub(first).saturating_add(shape.width))?;
         require(self.memory_type != DEVICE || space != Space::Pageable)?;
         Ok(space)

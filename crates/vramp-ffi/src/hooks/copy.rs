@@ -5,7 +5,7 @@ use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::peers::copy_across;
-use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, bytes, items};
+use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, Rectangular, bytes, items};
 use crate::hook::{Call, hooks};
 use crate::pointers::{Memory, memory_at};
 use crate::process;
@@ -83,6 +83,24 @@ pub unsafe fn in_pieces<const N: usize>(
             call.submit_with(stream, operation, &uses(offset, len), || piece(offset, len))
         });
         noted(statuses.find(|&status| status != sys::SUCCESS).unwrap_or(sys::SUCCESS))
+    }
+}
+
+/// Has `enqueue` make a 2D or a 3D copy that names no more than it moves.
+///
+/// # Safety
+/// The stream must be valid, and `copy` null or readable.
+unsafe fn rectangular<T: Rectangular>(
+    call: &Call<impl Fn() -> Status>,
+    stream: Handle,
+    copy: *const T,
+    enqueue: impl FnOnce(*const T) -> Status,
+) -> Status {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let Some(copy) = copy.as_ref() else { return call.forward() };
+        let copy = copy.cornered(|address| process::owner_of(address).is_some());
+        call.submit_with(stream, DESCRIBED_COPY, &copy.uses().collect::<Uses>(), || enqueue(&copy))
     }
 }
 
@@ -173,25 +191,25 @@ hooks! { |call, real|
     }
 
     "cuMemcpy2D" 3020 fn cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds(copy: *const Copy2d) {
-        described(&call, 0, (copy, 1), Copy2d::uses)
+        rectangular(&call, 0, copy, real)
     }
     "cuMemcpy2DUnaligned" 3020 fn cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds(copy: *const Copy2d) {
-        described(&call, 0, (copy, 1), Copy2d::uses)
+        rectangular(&call, 0, copy, real)
     }
     "cuMemcpy2DAsync" 3020 fn cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz(copy: *const Copy2d, stream: Handle) {
-        described(&call, stream, (copy, 1), Copy2d::uses)
+        rectangular(&call, stream, copy, |copy| real(copy, stream))
     }
     "cuMemcpy3D" 3020 fn cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds(copy: *const Copy3d) {
-        described(&call, 0, (copy, 1), Copy3d::uses)
+        rectangular(&call, 0, copy, real)
     }
     "cuMemcpy3DAsync" 3020 fn cuMemcpy3DAsync_v2 | cuMemcpy3DAsync_v2_ptsz(copy: *const Copy3d, stream: Handle) {
-        described(&call, stream, (copy, 1), Copy3d::uses)
+        rectangular(&call, stream, copy, |copy| real(copy, stream))
     }
     "cuMemcpy3DPeer" 4000 fn cuMemcpy3DPeer | cuMemcpy3DPeer_ptds(copy: *const Copy3d) {
-        described(&call, 0, (copy, 1), Copy3d::uses)
+        rectangular(&call, 0, copy, real)
     }
     "cuMemcpy3DPeerAsync" 4000 fn cuMemcpy3DPeerAsync | cuMemcpy3DPeerAsync_ptsz(copy: *const Copy3d, stream: Handle) {
-        described(&call, stream, (copy, 1), Copy3d::uses)
+        rectangular(&call, stream, copy, |copy| real(copy, stream))
     }
 
     "cuMemcpyBatchAsync" 12080 fn cuMemcpyBatchAsync | cuMemcpyBatchAsync_ptsz(

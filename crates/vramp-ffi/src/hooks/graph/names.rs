@@ -8,7 +8,7 @@ use vramp_device::cuda::sys::{Handle, Status};
 
 use super::abi::{self, AnyNode, CopyNode, OperationsNode};
 use super::{read, sources};
-use crate::abi::{Copy3d, KernelNode, MEMORY_DEVICE, MemsetNode, items, rows};
+use crate::abi::{Copy3d, KernelNode, MEMORY_DEVICE, MemsetNode, Rectangular, items, rows};
 use crate::scan::{Uses, scan_launch};
 use crate::{hook, process, report};
 
