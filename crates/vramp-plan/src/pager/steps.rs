@@ -124,14 +124,8 @@ impl Pager {
         None
     }
 
-    /// Chooses between a free frame and one on standby. A free one that a dead page is mapped to
-    /// is better left for that page.
-    fn spare_frame(&mut self, free: Option<FrameId>) -> Option<FrameId> {
-        let is_spoken_for = |&frame: &FrameId| self.frames.get(frame).last_page.is_some();
-        free.filter(|frame| !is_spoken_for(frame)).or_else(|| self.reclaim_standby()).or(free)
-    }
-
-    /// The next step towards residence for a live page that is unmapped and not moving.
+    /// The next step towards residence for a live page that is unmapped and not moving. A page
+    /// on standby gives up its frame last, since it may have left for a shortage that never comes.
     pub(super) fn bring_in(&mut self, id: PageId) -> Option<Step> {
         match self.pages[id].place {
             Place::Vram { frame, .. } | Place::Standby { frame, .. } => {
@@ -140,7 +134,7 @@ impl Pager {
             }
             Place::Nowhere => {
                 let free = self.frame_for_new(&self.pages[id], Tier::Vram);
-                let Some(frame) = self.spare_frame(free) else {
+                let Some(frame) = free.or_else(|| self.reclaim_standby()) else {
                     return self.begin_create(Tier::Vram);
                 };
                 self.hand_over(frame, id);
@@ -150,7 +144,7 @@ impl Pager {
             }
             Place::Host(_) if self.traffic.loads >= QUEUE_DEPTH => None,
             Place::Host(copy) => {
-                let Some(frame) = self.spare_frame(self.idle_frame(Tier::Vram)) else {
+                let Some(frame) = self.idle_frame(Tier::Vram).or_else(|| self.reclaim_standby()) else {
                     return self.begin_create(Tier::Vram);
                 };
                 self.frames.take(frame);
