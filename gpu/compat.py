@@ -31,8 +31,8 @@ def parse_arguments() -> argparse.Namespace:
     add_names(parser, "--modes", MODES, purpose="plain always runs; some of")
     add = parser.add_argument
     add("--rows", type=row_names, default="*", metavar="A,B", help="names, or patterns such as 'jax_*'")
-    add("--at-once", type=positive, default=14, metavar="N", help="runs at a time (%(default)s)")
-    add("--deadline", type=positive, default=150, metavar="SECONDS", help="for everything (%(default)s)")
+    add("--at-once", type=positive, default=13, metavar="N", help="plain runs at a time (%(default)s)")
+    add("--deadline", type=positive, default=400, metavar="SECONDS", help="for everything (%(default)s)")
     args = parser.parse_args()
     try:
         args.out.mkdir(parents=True, exist_ok=True)

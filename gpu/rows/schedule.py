@@ -29,6 +29,17 @@ def order(attempt: Attempt) -> tuple[bool, int]:
     return attempt.mode not in (PLAIN, DEFAULT), -attempt.row.seconds
 
 
+def weight(attempt: Attempt | None) -> float:
+    """How many of the places at a time a run or a build takes.
+
+    Processes that page take turns on the card for each page, so many at once are slower than a few in a
+    row. A Python program spends most of its time on imports.
+    """
+    if attempt is None or attempt.mode == PLAIN:
+        return 1
+    return 4 if attempt.row.family == CPP else 1.5
+
+
 class Schedule:
     def __init__(self, launcher: Launcher, at_once: int, seconds: float, done: Done) -> None:
         self._launcher = launcher
@@ -58,7 +69,9 @@ class Schedule:
         running: dict[Future[None], Attempt | None] = dict.fromkeys(self._builds.values())
         while True:
             for attempt in list(waiting):
-                if len(running) >= self._at_once or self._left(reserve) < LEAST_SECONDS:
+                taken = sum(map(weight, running.values()))
+                is_full = running and taken + weight(attempt) > self._at_once
+                if is_full or self._left(reserve) < LEAST_SECONDS:
                     break
                 if self._builds.get(binary(attempt) or "") not in running:
                     waiting.remove(attempt)
