@@ -54,7 +54,7 @@ struct Segment {
     end: Addr,
     /// How many large blocks in it are in use.
     tenants: u32,
-    /// A graph has a block in it, and uses that whatever the allocator thinks.
+    /// It had a block in use during a capture, which the graph may use whatever the allocator thinks.
     serves_graph: bool,
 }
 
@@ -136,6 +136,12 @@ pub fn allocating_for() -> Option<Handle> {
 /// Notes a new segment.
 pub fn add_segment(bytes: Range<Addr>) {
     CACHE.lock().segments.insert(bytes.start, Segment { end: bytes.end, tenants: 0, serves_graph: false });
+}
+
+/// Keeps the bytes of every segment in use when a capture begins. `torch.compile` frees a graph's inputs
+/// while it records, and goes on filling and reading them.
+pub fn keep_for_graph() {
+    CACHE.lock().segments.values_mut().for_each(|segment| segment.serves_graph |= segment.tenants > 0);
 }
 
 /// Forgets the segment at `start`, and returns whether there was one.

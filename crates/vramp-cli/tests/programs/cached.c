@@ -50,6 +50,20 @@ static void keep_what_is_needed(Buffer spare) {
     VERIFY(temporary);
 }
 
+/* A graph's inputs are allocated before its capture, and stay in use after they are freed. */
+static void keep_inputs_of_graphs(Buffer spare) {
+    Handle stream = new_stream(), graph;
+    Buffer freed_during = take_new(LEN), freed_after = take_new(LEN);
+    CHECK(cu.StreamBeginCapture(stream, CAPTURE_GLOBAL));
+    drop(freed_during);
+    CHECK(cu.StreamEndCapture(stream, &graph));
+    drop(freed_after);
+    churn(spare);
+    evict();
+    VERIFY(freed_during);
+    VERIFY(freed_after);
+}
+
 /* A segment is freed and its place is taken while a kernel still writes to it. */
 static void reuse_in_stream_order(void) {
     Handle other = new_stream();
@@ -84,6 +98,7 @@ void run(void) {
     EXPECT(*reported == 2 * MIB);
     reuse_in_stream_order();
     keep_what_is_needed(spare);
+    keep_inputs_of_graphs(spare);
 
     for (size_t i = 0; i < COUNT(blocks); i++) drop(blocks[i] = take_new(LEN));
     for (size_t step = 0; step < 10 * COUNT(blocks); step++) {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use crate::hook::{Call, hooks};
-use crate::process;
+use crate::{process, pytorch};
 
 vramp_device::driver_functions! {
     fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
@@ -47,6 +47,7 @@ pub fn wake_if_any_open() {
 fn begin(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
     OPEN.fetch_add(1, Ordering::AcqRel);
     wake_if_any_open();
+    pytorch::keep_for_graph();
     let status = call.forward();
     match status {
         sys::SUCCESS => ORIGINS.lock().push(call.resolve(stream)),
