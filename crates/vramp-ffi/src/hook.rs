@@ -125,6 +125,21 @@ impl Drop for ThreadStreams {
         for active in process::all() {
             active.runtime.forget_queues(|queue| queue.instance == self.0);
         }
+        // The child of a fork may have inherited the lock taken.
+        if MODE.load(Ordering::Relaxed) == SERVING {
+            capture::forget_thread(self.0);
+        }
+    }
+}
+
+/// The number of this thread if `stream` means its own stream, or else 0.
+#[inline]
+pub fn instance_of(stream: Handle) -> u64 {
+    match stream {
+        sys::STREAM_PER_THREAD => {
+            THREAD.try_with(|thread| thread.0).unwrap_or_else(|_| ThreadStreams::new().0)
+        }
+        _ => 0,
     }
 }
 
@@ -194,13 +209,7 @@ impl<F: Fn() -> Status> Call<F> {
             }
             (!capture::is_capturing(handle)).then_some(())?;
         }
-        let instance = match handle {
-            sys::STREAM_PER_THREAD => {
-                THREAD.try_with(|thread| thread.0).unwrap_or_else(|_| ThreadStreams::new().0)
-            }
-            _ => 0,
-        };
-        Some(Queue { stream: Stream { handle, context }, instance })
+        Some(Queue { stream: Stream { handle, context }, instance: instance_of(handle) })
     }
 
     /// Forwards the call as work on `stream` that names `uses`.

@@ -6,16 +6,24 @@ use std::sync::atomic::{AtomicUsize, Ordering, fence};
 use parking_lot::Mutex;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
-use crate::hook::{Call, hooks};
+use crate::hook::{self, Call, hooks};
 use crate::{process, pytorch};
 
 vramp_device::driver_functions! {
     fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
 }
 
+/// The stream that began an open capture.
+#[derive(Clone, Copy)]
+struct Origin {
+    stream: Handle,
+    /// Tells apart the threads' own streams, which share a handle.
+    instance: u64,
+    context: Handle,
+}
+
 static OPEN: AtomicUsize = AtomicUsize::new(0);
-/// The stream that began each open capture.
-static ORIGINS: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
+static ORIGINS: Mutex<Vec<Origin>> = Mutex::new(Vec::new());
 
 /// Whether any capture may be open.
 #[inline]
@@ -44,33 +52,56 @@ pub fn wake_if_any_open() {
     }
 }
 
-fn begin(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
+/// # Safety
+/// The stream must be valid.
+unsafe fn begin(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
+    let stream = call.resolve(stream);
+    let mut origin = Origin { stream, instance: hook::instance_of(stream), context: 0 };
+    // SAFETY: the stream is valid, and the call only writes its result.
+    unsafe { sys::cuStreamGetCtx(stream, &mut origin.context) };
     OPEN.fetch_add(1, Ordering::AcqRel);
     wake_if_any_open();
     pytorch::keep_for_graph();
     let status = call.forward();
     match status {
-        sys::SUCCESS => ORIGINS.lock().push(call.resolve(stream)),
+        sys::SUCCESS => ORIGINS.lock().push(origin),
         _ => _ = OPEN.fetch_sub(1, Ordering::AcqRel),
     }
     status
 }
 
-/// Takes `stream` off the list of origins, and says whether it was there.
-fn take_origin(stream: Handle) -> bool {
-    let mut origins = ORIGINS.lock();
-    origins.iter().position(|&origin| origin == stream).map(|index| origins.swap_remove(index)).is_some()
+/// Takes a stream off the list of origins, if it is there.
+fn take_origin(stream: Handle) -> Option<Origin> {
+    let (instance, mut origins) = (hook::instance_of(stream), ORIGINS.lock());
+    let index = origins.iter().position(|origin| (origin.stream, origin.instance) == (stream, instance))?;
+    Some(origins.swap_remove(index))
+}
+
+fn forget(is_gone: impl Fn(&Origin) -> bool) {
+    if is_any_open() {
+        OPEN.fetch_sub(ORIGINS.lock().extract_if(.., |origin| is_gone(origin)).count(), Ordering::AcqRel);
+    }
+}
+
+/// Forgets the captures that end with a context.
+pub fn forget_context(context: Handle) {
+    forget(|origin| origin.context == context);
+}
+
+/// Forgets the captures that end with a thread's own streams.
+pub fn forget_thread(instance: u64) {
+    forget(|origin| origin.instance == instance);
 }
 
 /// Calls `destroy`. A capture ends with the stream that began it.
 pub fn destroying(stream: Handle, destroy: impl FnOnce() -> Status) -> Status {
     // Before the driver can give its handle to another stream.
-    let was_origin = stream > sys::STREAM_PER_THREAD && is_any_open() && take_origin(stream);
+    let origin = (stream > sys::STREAM_PER_THREAD && is_any_open()).then(|| take_origin(stream)).flatten();
     let status = destroy();
-    if was_origin {
+    if let Some(origin) = origin {
         match status {
             sys::SUCCESS => _ = OPEN.fetch_sub(1, Ordering::AcqRel),
-            _ => ORIGINS.lock().push(stream),
+            _ => ORIGINS.lock().push(origin),
         }
     }
     status
@@ -84,7 +115,7 @@ unsafe fn end(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
     // SAFETY: the stream is valid.
     let is_open = || unsafe { is_capturing(call.resolve(stream)) };
     let (was_open, status) = (is_open(), call.forward());
-    if was_open && !is_open() && take_origin(call.resolve(stream)) {
+    if was_open && !is_open() && take_origin(call.resolve(stream)).is_some() {
         OPEN.fetch_sub(1, Ordering::AcqRel);
     }
     status

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::context::{PRIMARY_CONTEXT, close_account, drain};
-use super::unpaged;
+use super::{capture, unpaged};
 use crate::hook::{self, Call, hooks};
 use crate::process::{self, Active};
 use crate::{exit, report, scan};
@@ -43,6 +43,7 @@ unsafe fn forget(context: Handle) {
             active.runtime.forget_context(context);
         }
     }
+    capture::forget_context(context);
 }
 
 /// Forwards a reset, or a release after which the program may hold no reference.

@@ -20,6 +20,14 @@ static void set_late(void *flag) {
     open_gate(flag);
 }
 
+/* With no capture open, a free waits for the device. */
+static void expect_a_free_to_wait(Buffer spare, Handle stream) {
+    int has_run = 0;
+    CHECK(cu.LaunchHostFunc(stream, set_late, &has_run));
+    free_buffer(spare);
+    EXPECT(__atomic_load_n(&has_run, __ATOMIC_ACQUIRE));
+}
+
 void run(void) {
     Handle stream = new_stream(), graph;
     pthread_t thread;
@@ -37,15 +45,16 @@ void run(void) {
     EXPECT_STATUS(cu.GraphLaunch(executable, stream), CAPTURE_UNSUPPORTED);
     EXPECT_STATUS(cu.StreamEndCapture(stream, &graph), CAPTURE_INVALIDATED);
 
-    /* With no capture open, a free waits for the device again. */
     Buffer spare = new_buffer(LEN);
-    static int has_run;
     CHECK(cu.StreamBeginCapture(stream, CAPTURE_GLOBAL));
     CHECK(cu.StreamDestroy(stream));
-    CHECK(cu.LaunchHostFunc(other, set_late, &has_run));
-    free_buffer(spare);
-    EXPECT(__atomic_load_n(&has_run, __ATOMIC_ACQUIRE));
+    expect_a_free_to_wait(spare, other);
     VERIFY(a);
     VERIFY(left);
     VERIFY(right);
+
+    CHECK(cu.StreamBeginCapture(other, CAPTURE_GLOBAL));
+    CHECK(cu.DevicePrimaryCtxReset(0));
+    open_device();
+    expect_a_free_to_wait(new_buffer(LEN), new_stream());
 }
