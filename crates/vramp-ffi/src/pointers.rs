@@ -10,7 +10,7 @@ use crate::process;
 
 const ATTRIBUTE_MEMORY_TYPE: u32 = 2;
 const ATTRIBUTE_HOST_POINTER: u32 = 4;
-const MEMORY_HOST: u32 = 1;
+pub const MEMORY_HOST: u32 = 1;
 
 vramp_device::driver_functions! {
     fn cuPointerGetAttributes(count: u32, attributes: *const u32, values: *const *mut c_void, address: Addr);

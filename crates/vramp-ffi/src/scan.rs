@@ -74,12 +74,8 @@ unsafe fn learn_layout(function: Handle) -> Result<Box<[usize]>> {
     }
 }
 
-/// Adds every 8 bytes, at any alignment, that form an address in `heap`.
-pub fn scan(bytes: &[u8], heap: &Range<Addr>, uses: &mut Uses) {
-    find_pointers(bytes, heap, |_, address| uses.push(Use::Buffer(address)));
-}
-
-/// Calls `found` with the offset and the value of each of those.
+/// Calls `found` with the offset and the value of every 8 bytes, at any alignment, that form an
+/// address in `heap`.
 #[inline]
 pub fn find_pointers(bytes: &[u8], heap: &Range<Addr>, mut found: impl FnMut(usize, Addr)) {
     let Some(last) = bytes.len().checked_sub(8) else { return };
@@ -98,24 +94,7 @@ pub fn find_pointers(bytes: &[u8], heap: &Range<Addr>, mut found: impl FnMut(usi
     memchr::memchr3_iter(a, b, c, &bytes[5..=last + 5]).for_each(&mut check);
 }
 
-/// Adds the addresses in a launch's parameters, given in either of the driver's two forms.
-///
-/// # Safety
-/// The arguments must be valid for `cuLaunchKernel`.
-pub unsafe fn scan_launch(
-    function: Handle,
-    params: *mut *mut c_void,
-    extra: *mut *mut c_void,
-    heap: &Range<Addr>,
-    uses: &mut Uses,
-) -> Result<()> {
-    // SAFETY: as the caller promises.
-    unsafe {
-        find_in_launch(function, params, extra, heap, |pointer| uses.push(Use::Buffer(pointer.address)))
-    }
-}
-
-/// Calls `found` with each of those.
+/// Calls `found` with each address in a launch's parameters, given in either of the driver's two forms.
 ///
 /// # Safety
 /// The arguments must be valid for `cuLaunchKernel`.
@@ -174,10 +153,10 @@ mod tests {
         for address in [heap.start, heap.start + (1 << 40) + 77, heap.end - 1] {
             for size in 8..80 {
                 for at in 0..=size - 8 {
-                    let (mut bytes, mut uses) = (vec![0x6d; size], Uses::new());
+                    let (mut bytes, mut found) = (vec![0x6d; size], Vec::new());
                     bytes[at..at + 8].copy_from_slice(&address.to_le_bytes());
-                    scan(&bytes, &heap, &mut uses);
-                    assert_eq!(uses[..], [Use::Buffer(address)], "{address:#x} at {at} of {size}");
+                    find_pointers(&bytes, &heap, |at, address| found.push((at, address)));
+                    assert_eq!(found, [(at, address)], "{address:#x} at {at} of {size}");
                 }
             }
         }

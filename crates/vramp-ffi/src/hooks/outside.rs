@@ -10,11 +10,9 @@ use crate::hook::{Call, hooks};
 use crate::{process, report};
 
 /// Pins the buffers at `addresses` until they are freed, then goes on.
-fn pinned(addresses: &[Addr], then: impl FnOnce() -> Status) -> Status {
-    match process::all().iter().try_for_each(|active| active.runtime.pin(addresses)) {
-        Err(error) => report::failure(error),
-        _ => then(),
-    }
+pub fn pinned(addresses: &[Addr], then: impl FnOnce() -> Status) -> Status {
+    let mut runtimes = process::all().iter().filter(|_| !addresses.is_empty());
+    runtimes.try_for_each(|active| active.runtime.pin(addresses)).map_or_else(report::failure, |()| then())
 }
 
 /// # Safety

@@ -16,9 +16,9 @@ use vramp_device::Addr;
 use vramp_device::cuda::sys::Handle;
 
 use super::survey::{self, LARGEST_TABLE_BUFFER, WINDOW};
-use super::{buffer_at, change, reach};
+use super::{buffer_at, change, reach, targets_in};
 use crate::process;
-use crate::scan::{self, Pointer};
+use crate::scan::Pointer;
 
 /// A kernel is looked at again if its pointers are in other parameters, up to this many times in all.
 const MOST_LOOKS: usize = 8;
@@ -94,7 +94,7 @@ unsafe fn look(
     let first = &live.first()?.1;
     live.iter().find(|(_, buffer)| buffer != first)?;
     KERNELS.write().entry(function).or_default().looks += 1;
-    let (queue, heaps, mut holders) = (queue()?, process::heaps()?, Holders::new());
+    let (queue, mut holders) = (queue()?, Holders::new());
     let mut in_reach = reach(live.iter().map(|(pointer, _)| pointer.address));
     in_reach.extend(live.iter().map(|(_, buffer)| buffer.start));
     for active in process::all() {
@@ -115,10 +115,8 @@ unsafe fn look(
         // SAFETY: as the caller promises. An error of the device's will reach the program by itself.
         let contents = unsafe { active.runtime.peek(queue, &windows) }.ok()??;
         for ((pointer, buffer), bytes) in own().zip(contents) {
-            let mut targets = Vec::new();
-            scan::find_pointers(&bytes, &heaps, |_, address| {
-                targets.extend(buffer_at(address).map(|target| target.start))
-            });
+            let targets = targets_in(&bytes, pointer.address).into_iter().filter_map(buffer_at);
+            let mut targets: Vec<_> = targets.map(|target| target.start).collect();
             targets.retain(|target| *target != buffer.start && in_reach.contains(target));
             if !targets.is_empty() {
                 let known = reach([pointer.address]);

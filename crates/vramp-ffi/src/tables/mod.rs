@@ -37,6 +37,25 @@ fn buffer_at(address: Addr) -> Option<Range<Addr>> {
     process::owner_of(address)?.runtime.named_by(address)
 }
 
+/// One address in each live buffer that `bytes` point to, if they lie at `start`. Only aligned words
+/// count: two halves of neighbouring 64-bit integers, such as tokens, often read as an address.
+fn targets_in(bytes: &[u8], start: Addr) -> Vec<Addr> {
+    let (Some(heaps), mut targets, mut latest) = (process::heaps(), Vec::new(), 0..0) else {
+        return Vec::new();
+    };
+    let aligned = bytes.get((start.wrapping_neg() % 8) as usize..).unwrap_or_default();
+    for address in aligned.as_chunks().0.iter().copied().map(Addr::from_ne_bytes) {
+        if heaps.contains(&address)
+            && !latest.contains(&address)
+            && let Some(buffer) = buffer_at(address)
+        {
+            targets.push(address);
+            latest = buffer;
+        }
+    }
+    targets
+}
+
 /// Changes the tables of the memory that `address` is in.
 fn change(address: Addr, change: impl FnOnce(&mut Links)) {
     let tables = &mut *TABLES.write();

@@ -7,7 +7,7 @@ use std::sync::Once;
 use vramp::Mode;
 use vramp_device::Addr;
 
-use super::{buffer_at, change};
+use super::{change, targets_in};
 use crate::process::{self, Active};
 
 /// How much is read where a table may start.
@@ -42,7 +42,7 @@ pub fn make_if_due() {
 
 #[cold]
 fn survey(active: &Active) {
-    let (Some(heaps), mut read) = (process::heaps(), 0) else { return };
+    let mut read = 0;
     let worth_reading = |buffer: Range<Addr>| {
         let len = buffer.end - buffer.start;
         let len = if len <= LARGEST_TABLE_BUFFER && read < MOST_BYTES { len } else { len.min(WINDOW) };
@@ -52,9 +52,7 @@ fn survey(active: &Active) {
     // An error of the device's will reach the program by itself.
     _ = active.runtime.survey(worth_reading, |start, bytes| {
         for (at, grain) in (start..).step_by(GRAIN).zip(bytes.chunks(GRAIN)) {
-            let words = grain.as_chunks().0.iter().copied().map(Addr::from_ne_bytes);
-            let targets: Vec<_> =
-                words.filter(|word| heaps.contains(word) && buffer_at(*word).is_some()).collect();
+            let targets = targets_in(grain, at);
             if !targets.is_empty() {
                 change(at, |links| links.add(at..at + grain.len() as u64, &targets));
             }

@@ -37,6 +37,7 @@ static void by_capture(void) {
     CHECK(cu.MemAllocAsync(&kept.at, LEN, stream));
     EXPECT_STATUS(cu.MemFreeAsync(outside, stream), INVALID_VALUE);
     CHECK(cu.MemcpyDtoDAsync(kept.at, b.at, LEN, stream));
+    CHECK(cu.MemcpyDtoDAsync(b.at, kept.at, LEN, stream));
     CHECK(cu.StreamEndCapture(stream, &graph));
     CHECK(cu.MemFreeAsync(outside, stream));
     Handle executable = instantiate(graph);

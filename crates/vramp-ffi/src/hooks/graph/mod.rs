@@ -7,7 +7,6 @@ mod executable;
 mod memory;
 mod names;
 mod read;
-mod sources;
 
 use std::ffi::c_char;
 use std::sync::{Arc, LazyLock};
@@ -19,11 +18,13 @@ use vramp_device::cuda::sys::{self, Handle, Status};
 
 use self::abi::{AnyNode, OperationsNode};
 use self::executable::{Executable, Reach, WHOLE};
-use self::names::{Names, pinned};
+use self::names::Names;
 use super::capture::is_capturing;
 use super::context::current_device;
+use super::outside::pinned;
 use crate::abi::{Copy3d, KernelNode, MemsetNode};
 use crate::hook::{Call, hooks};
+use crate::tables::uploads;
 use crate::{ledger, process, report};
 
 const FLAG_DEVICE_LAUNCH: u64 = 4;
@@ -53,8 +54,7 @@ fn pinned_if(is_for_device: bool, names: &Names, then: impl FnOnce() -> Status) 
             "vramp cannot page for a graph that kernels launch unless it can read every node, and no kernel updates one; launch the graph from the host",
         );
     }
-    let pointers = sources::pointers_in(&names.sources);
-    let pointers = pointers.filter_map(|used| if let Use::Buffer(at) = used { Some(at) } else { None });
+    let pointers = uploads::targets_of(&names.sources);
     let operands = names.operands.iter().map(|bytes| bytes.start);
     pinned(&names.buffers.iter().copied().chain(operands).chain(pointers).collect::<Vec<_>>(), then)
 }
@@ -146,7 +146,7 @@ unsafe fn launch(call: &Call<impl Fn() -> Status>, executable: Handle, stream: H
     }
     let mut uses = Vec::new();
     names.live_operands(&mut uses);
-    uses.extend(sources::pointers_in(&names.sources));
+    uses.extend(uploads::targets_of(&names.sources).map(Use::Buffer));
     if !uses.is_empty() {
         uses.extend_from_slice(buffers);
     }

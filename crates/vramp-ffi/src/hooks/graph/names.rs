@@ -7,12 +7,14 @@ use vramp_device::Addr;
 use vramp_device::cuda::sys::{Handle, Status};
 
 use super::abi::{self, AnyNode, CopyNode, OperationsNode};
-use super::{read, sources};
+use super::read;
 use crate::abi::{Copy3d, KernelNode, MEMORY_DEVICE, MemsetNode, Rectangular, items, rows};
-use crate::scan::{Uses, scan_launch};
-use crate::{hook, process, report};
+use crate::hooks::outside::pinned;
+use crate::pointers::MEMORY_HOST;
+use crate::scan::find_in_launch;
+use crate::tables::uploads;
+use crate::{hook, process};
 
-const MEMORY_HOST: u32 = 1;
 const MEMORY_ARRAY: u32 = 3;
 
 /// What one node or several name.
@@ -58,16 +60,16 @@ impl Names {
     /// `node` must be null, or valid parameters. Unless `has_kernel`, they end before that field.
     pub unsafe fn of_kernel(node: *const KernelNode, has_kernel: bool) -> Names {
         let Some(heaps) = process::heaps().filter(|_| !node.is_null()) else { return Names::default() };
-        let mut uses = Uses::new();
+        let mut buffers = Vec::new();
         // SAFETY: only fields that are there are read, and they are valid for a launch.
         let scanned = unsafe {
             let function =
                 if (*node).function == 0 && has_kernel { (*node).kernel } else { (*node).function };
-            scan_launch(function, (*node).params, (*node).extra, &heaps, &mut uses)
+            find_in_launch(function, (*node).params, (*node).extra, &heaps, |found| {
+                buffers.push(found.address)
+            })
         };
-        let buffers =
-            uses.iter().filter_map(|used| if let Use::Buffer(at) = used { Some(*at) } else { None });
-        Names { buffers: buffers.collect(), hides_buffers: scanned.is_err(), ..Names::default() }
+        Names { buffers, hides_buffers: scanned.is_err(), ..Names::default() }
     }
 
     pub fn of_copy(copy: &Copy3d) -> Names {
@@ -82,7 +84,7 @@ impl Names {
             match used {
                 _ if side.memory_type == MEMORY_ARRAY => {}
                 Use::Bytes(bytes) if is_paged(bytes.start) => names.operands.push(bytes),
-                Use::Bytes(bytes) if index == 0 && sources::may_hold_pointers(&bytes) => {
+                Use::Bytes(bytes) if index == 0 && uploads::may_hold_pointers(&bytes) => {
                     names.sources.push(bytes)
                 }
                 _ => {}
@@ -151,10 +153,4 @@ impl Names {
         }
         pinned(&self.words, || if uses.is_empty() { call() } else { hook::with_mapped(&uses, call) })
     }
-}
-
-/// Keeps the buffers at `addresses` where they are until they are freed, then goes on.
-pub fn pinned(addresses: &[Addr], then: impl FnOnce() -> Status) -> Status {
-    let mut runtimes = process::all().iter().filter(|_| !addresses.is_empty());
-    runtimes.try_for_each(|active| active.runtime.pin(addresses)).map_or_else(report::failure, |()| then())
 }
