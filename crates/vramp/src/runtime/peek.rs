@@ -70,12 +70,15 @@ impl Runtime {
         let buffers: Vec<_> = state.pager.resident_buffers().collect();
         let (claim, work) = (state.pager.hold_resident(1), state.pager.clocks.unfinished());
         let outcome = shared.await_work(&mut state, &work, shared.config.patience).and_then(|_| {
-            MutexGuard::unlocked(&mut state, || {
-                buffers.iter().try_for_each(|buffer| {
+            for buffer in buffers {
+                // A hold does not keep a freed buffer's pages mapped, so the lock stays taken for the read.
+                if state.pager.find(buffer.start) == Some(buffer) {
                     let start = shared.memory.address(buffer.start);
-                    shared.read(start, len_for(start..start + buffer.bytes)).map(|bytes| visit(start, &bytes))
-                })
-            })
+                    let bytes = shared.read(start, len_for(start..start + buffer.bytes))?;
+                    MutexGuard::unlocked(&mut state, || visit(start, &bytes));
+                }
+            }
+            Ok(())
         });
         state.pager.release(&claim, None);
         outcome
