@@ -14,7 +14,9 @@ fn assert_says(flags: &[&str], starts: &[&str]) {
         outcome.stderr.lines().take_while(|line| !line.starts_with("vramp: at most")).collect();
     let agrees = lines.iter().zip(starts).all(|(line, start)| line.starts_with(start));
     assert!(agrees && lines.len() == starts.len(), "{}", outcome.stderr);
-    assert!(lines.last().unwrap().ends_with("use --safe, or upgrade vramp"), "{}", outcome.stderr);
+    let way_out =
+        if flags.contains(&"--safe") { "; upgrade vramp" } else { "; use --safe, or upgrade vramp" };
+    assert!(lines.last().unwrap().ends_with(way_out), "{}", outcome.stderr);
 }
 
 const ERROR: &str = "vramp: error: cuMadeUpSum, which vramp does not know,";
@@ -28,6 +30,7 @@ fn a_call_is_reported_once_and_a_lookup_never() {
 #[test]
 fn only_a_call_with_a_paged_address_is_reported_when_quiet() {
     assert_says(&["--quiet"], &["new form", "plain", "paged", ERROR]);
+    assert_says(&["--quiet", "--safe"], &["new form", "plain", "paged", ERROR]);
 }
 
 #[test]

@@ -7,6 +7,8 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use vramp::Mode;
+
 use crate::{process, report};
 
 const THUNKS: usize = 1024;
@@ -49,16 +51,21 @@ extern "C" fn note_call(index: usize, arguments: &[u64; REGISTERS]) -> usize {
     let Function { name, address, was_called, had_heap_address } = FUNCTIONS[index].wait();
     let is_first = |flag: &AtomicBool| !flag.swap(true, Ordering::Relaxed);
     _ = std::panic::catch_unwind(|| {
-        let is_first_call = is_first(was_called);
+        let (is_first_call, settings) =
+            (is_first(was_called), process::settings().map(|(settings, _)| settings));
+        let way_out = match settings.map(|settings| settings.mode) {
+            Ok(Mode::Safe) => "upgrade vramp",
+            _ => "use --safe, or upgrade vramp",
+        };
         if arguments.iter().any(|&word| process::owner_of(word).is_some()) {
             if is_first(had_heap_address) {
                 report::say(format_args!(
-                    "error: {name}, which vramp does not know, was called with what looks like a paged address, and may fault or give wrong results; use --safe, or upgrade vramp"
+                    "error: {name}, which vramp does not know, was called with what looks like a paged address, and may fault or give wrong results; {way_out}"
                 ));
             }
-        } else if is_first_call && process::settings().is_ok_and(|(settings, _)| !settings.quiet) {
+        } else if is_first_call && settings.is_ok_and(|settings| !settings.quiet) {
             report::say(format_args!(
-                "the program calls {name}, which vramp does not know and passes on; if it uses device memory, use --safe, or upgrade vramp"
+                "the program calls {name}, which vramp does not know and passes on; if it uses device memory, {way_out}"
             ));
         }
     });
