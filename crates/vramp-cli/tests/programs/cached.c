@@ -3,6 +3,7 @@
 #include "support.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #define LEN (4 * MIB)
 
@@ -76,8 +77,10 @@ static void reuse_in_stream_order(void) {
     CHECK(cu.MemFree(old.at));
     Buffer new = {(Addr)new_segment(LEN), LEN, source.model};
     report_block(new.at, LEN);
-    /* The allocator was asked for `other`, and vramp cannot know that. */
-    CHECK(cu.MemcpyDtoDAsync(new.at, source.at, LEN, other));
+    /* Half of it is for `other`, and vramp cannot know that. */
+    CHECK(cu.MemcpyDtoDAsync(new.at, source.at, LEN / 2, *current_stream));
+    CHECK(cu.MemcpyDtoDAsync(new.at + LEN / 2, source.at + LEN / 2, LEN / 2, other));
+    usleep(50000);
     open_gate(gate);
     CHECK(cu.CtxSynchronize());
     VERIFY(new);

@@ -94,7 +94,7 @@ pub(super) struct Buffer {
     pub pinned: bool,
     /// It has no bytes in pages that were unmapped before this many allocations.
     pub filled_since: u64,
-    /// Whether its stream is a guess, and no work has named it yet.
+    /// Whether its stream is a guess.
     pub is_doubted: bool,
     /// The last launch for which the predictor was told of it.
     pub named_in: u64,

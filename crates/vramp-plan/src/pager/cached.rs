@@ -49,8 +49,8 @@ impl Pager {
         self.buffers[buffer.id.slot].is_doubted = true;
     }
 
-    /// The births that work on `stream` must wait for, if it is the first to use a buffer whose
-    /// stream is a guess.
+    /// The births that work on `stream` must wait for, if it uses buffers whose stream is a guess.
+    /// Each stream has to, since the blocks in one buffer can go to several.
     #[inline]
     pub fn unseen_births(&self, claim: &Claim, stream: StreamId) -> Marks {
         let (mut births, now) = (Marks::default(), self.clocks.now(stream));
@@ -66,7 +66,6 @@ impl Pager {
     #[inline]
     pub(super) fn note_named(&mut self, id: BufferId) {
         let buffer = &mut self.buffers[id.slot];
-        buffer.is_doubted = false;
         if buffer.filled_since == BLANK {
             buffer.filled_since = buffer.serial;
         }

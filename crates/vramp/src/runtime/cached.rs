@@ -33,7 +33,7 @@ impl Shared {
 }
 
 impl Runtime {
-    /// Lets the first work on the new buffer at `address` come from any queue.
+    /// Lets work on the new buffer at `address` come from any queue.
     pub fn doubt(&self, address: Addr) {
         let state = &mut self.shared.lock();
         self.shared.buffer_at(state, address).into_iter().for_each(|buffer| state.pager.doubt(buffer));
