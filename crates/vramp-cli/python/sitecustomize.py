@@ -58,7 +58,9 @@ def known_options(torch: "ModuleType") -> "tuple[str, ...]":
 
 def tuned(settings: str, ours: "tuple[str, ...]") -> str:
     """PyTorch's allocator settings with vramp's, and without the one whose memory cannot be paged."""
-    options = [option for option in "".join(settings.split()).split(",") if option and option not in ours]
+    # A parent process may have added options, and for another version of PyTorch.
+    added = ("", *COLLECTION, *USUAL_SEGMENTS, *SMALLER_SEGMENTS)
+    options = [option for option in "".join(settings.split()).split(",") if option not in added]
     if "expandable_segments:True" in options:
         options = [option for option in options if not option.startswith("expandable_segments:")]
         if os.environ.get("VRAMP_QUIET", "").strip().lower() not in ("1", "true", "yes", "on"):

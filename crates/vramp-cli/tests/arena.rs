@@ -20,7 +20,8 @@ fn run<const N: usize>(
     fields: [&str; N],
 ) -> [u64; N] {
     let mut vramp = Command::new(env!("CARGO_BIN_EXE_vramp"));
-    vramp.args(["run", "--vram", &BUDGET.to_string(), "--host", "256MiB", "--stats", "stats", "--"]);
+    vramp.arg("run").args((arena == "settling").then_some("--keep-allocator"));
+    vramp.args(["--vram", &BUDGET.to_string(), "--host", "256MiB", "--stats", "stats", "--"]);
     vramp.arg(program.file("program"));
     vramp.envs([("ARENA", arena), ("WORK", work), ("ROUNDS", &rounds.to_string())]);
     program.run(vramp, DEVICE).assert_passed();
@@ -33,6 +34,13 @@ fn run<const N: usize>(
 fn an_exportable_region_stays_with_the_driver_and_can_be_shared_after_use() {
     let fields = ["peak_unpaged_bytes", "unpaged_bytes", "peak_live_bytes"];
     assert_eq!(run(&Program::build("arena", "lookup5"), "exportable", ALL_WORK, 4, fields), [REGION, 0, 0]);
+}
+
+#[test]
+fn a_kept_allocator_that_maps_its_own_region_is_paged() {
+    let fields = ["peak_live_bytes", "peak_held_bytes", "peak_unpaged_bytes", "live_bytes"];
+    let figures = run(&Program::build("arena", "lookup5"), "settling", ALL_WORK, 4, fields);
+    assert_eq!(figures, [REGION, BUDGET, 0, 0]);
 }
 
 #[test]

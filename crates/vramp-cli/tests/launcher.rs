@@ -460,6 +460,7 @@ fn pytorch_gets_the_options_that_it_knows_whenever_the_program_sets_its_own() {
     assert_eq!(settings("new", &own), format!("max_split_size_mb:64,{OURS}\n"));
     assert_eq!(settings("old", &own), "max_split_size_mb:64\n");
     assert_eq!(settings("new", &late("backend:cudaMallocAsync")), "backend:cudaMallocAsync\n");
+    assert_eq!(settings("old", &late(smaller.trim())), "\n");
     let call = "torch._C._accelerator_setAllocatorSettings('expandable_segments:True')";
     assert_eq!(settings("new", call), smaller);
 }

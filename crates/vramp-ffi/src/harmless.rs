@@ -15,7 +15,7 @@ pub const WITH_ADDRESSES: &[&str] = &[
     cuGraphicsResourceGetMappedPointer_v2 cuLibraryGetGlobal cuLibraryGetManaged cuMemHostGetDevicePointer_v2
     cuMemPoolImportPointer cuModuleGetGlobal_v2",
     // They are for addresses that the program reserved itself, or for pools that are left to the driver.
-    "cuMemAddressFree cuMemAddressReserve cuMemGetAccess cuMemPoolExportPointer",
+    "cuMemGetAccess cuMemPoolExportPointer",
     // They only describe: an address that was bound earlier, or where bytes are at the moment.
     "cuMemGetLocationInfo cuSurfObjectGetResourceDesc cuTexObjectGetResourceDesc cuTexRefGetAddress_v2",
     // A surface is made on an array, never on an address.

@@ -69,7 +69,7 @@ pub struct Args {
     /// Be right for any program, however it hides its pointers; slower [env: VRAMP_SAFE]
     #[arg(long, conflicts_with = "check")]
     safe: bool,
-    /// Make the first pointer that vramp misses fault, and name its kernel; very slow [env: VRAMP_CHECK]
+    /// Unmap the pages that a kernel does not name, so that a fault names the kernel; very slow [env: VRAMP_CHECK]
     #[arg(long)]
     check: bool,
     /// Leave PyTorch, JAX, CuPy and TensorFlow on their own allocators [env: VRAMP_KEEP_ALLOCATOR]

@@ -9,7 +9,7 @@
 #define PARTS 8
 #define PART (REGION / PARTS)
 
-enum { AS_DESCRIPTOR = 1, RECOMMENDED = 1, READ_WRITE = 3, FIT_FOR_RDMA = 1 << 8 };
+enum { AS_DESCRIPTOR = 1, RECOMMENDED = 1, READ_WRITE = 3, FIT_FOR_RDMA = 1 << 8, REFUSED = 801 };
 
 static Buffer parts[PARTS];
 static int rounds;
@@ -87,6 +87,27 @@ static void exportable(void) {
     CHECK(cu.MemAddressFree(region, REGION));
 }
 
+/* XLA settles for a block that cannot be exported. */
+static void settling(void) {
+    FrameProps props = {PINNED, AS_DESCRIPTOR, {ON_DEVICE, 0}, {0, FIT_FOR_RDMA}};
+    Block block;
+    Addr region, elsewhere;
+    EXPECT_STATUS(cu.MemCreate(&block, REGION, &props, 0), REFUSED);
+    props.handle_types = 0;
+    CHECK(cu.MemCreate(&block, REGION, &props, 0));
+    CHECK(cu.MemAddressReserve(&region, REGION, 2 * MIB, 0, 0));
+    CHECK(cu.MemAddressReserve(&elsewhere, REGION, 2 * MIB, 0, 0));
+    EXPECT_STATUS(cu.MemMap(elsewhere, REGION, 0, block, 0), REFUSED);
+    CHECK(cu.MemMap(region, REGION, 0, block, 0));
+    CHECK(cu.MemSetAccess(region, REGION, &(Access){{ON_DEVICE, 0}, READ_WRITE}, 1));
+    carve(region);
+    work();
+    CHECK(cu.MemUnmap(region, REGION));
+    CHECK(cu.MemRelease(block));
+    CHECK(cu.MemAddressFree(region, REGION));
+    CHECK(cu.MemAddressFree(elsewhere, REGION));
+}
+
 static void plain(void) {
     Addr region;
     CHECK(cu.MemAlloc(&region, REGION));
@@ -97,5 +118,6 @@ static void plain(void) {
 
 void run(void) {
     rounds = atoi(getenv("ROUNDS"));
-    strcmp(getenv("ARENA"), "exportable") ? plain() : exportable();
+    const char *arena = getenv("ARENA");
+    !strcmp(arena, "exportable") ? exportable() : !strcmp(arena, "settling") ? settling() : plain();
 }

@@ -14,6 +14,7 @@ mod physical;
 pub mod pools;
 mod query;
 mod rare;
+mod regions;
 mod room;
 mod stream;
 mod sync;
@@ -37,6 +38,7 @@ pub const ALL: &[&[crate::hook::Hook]] = &[
     query::HOOKS,
     room::HOOKS,
     rare::HOOKS,
+    regions::HOOKS,
     stream::HOOKS,
     sync::HOOKS,
     tensor_map::HOOKS,

@@ -45,6 +45,13 @@ fn grant(owner: i32, peer: i32) -> Status {
     .map_or_else(|error| report::failure(error.into()), |()| sys::SUCCESS)
 }
 
+/// Lets each device that `list` gives access to address the heap of `owner`.
+pub fn grant_all(owner: i32, list: &[Access]) -> Status {
+    let opens = |access: &&Access| access.location.kind == sys::LOCATION_DEVICE && access.flags != NO_ACCESS;
+    let mut statuses = list.iter().filter(opens).map(|access| grant(owner, access.location.id));
+    statuses.find(|&status| status != sys::SUCCESS).unwrap_or(sys::SUCCESS)
+}
+
 /// The devices of `stream` and of this thread's context, unless only one is visible. The driver may
 /// look at mapped memory from either.
 ///
@@ -126,8 +133,6 @@ hooks! { |call, real|
     "cuMemPoolSetAccess" 11020 fn cuMemPoolSetAccess(pool: Handle, list: *const Access, count: usize) {
         let status = call.forward();
         let Some(owner) = (status == sys::SUCCESS).then(|| pools::device_of(pool)).flatten() else { return status };
-        let opens = |access: &&Access| access.location.kind == sys::LOCATION_DEVICE && access.flags != NO_ACCESS;
-        let mut statuses = items(list, count).iter().filter(opens).map(|access| grant(owner, access.location.id));
-        statuses.find(|&status| status != sys::SUCCESS).unwrap_or(sys::SUCCESS)
+        grant_all(owner, items(list, count))
     }
 }

@@ -9,8 +9,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use vramp_device::Addr;
-use vramp_device::cuda::sys::{self, AllocationProperties};
+use vramp_device::cuda::sys::{self, Access, AllocationProperties};
 
+use super::{peers, regions};
+use crate::abi::items;
 use crate::hook::hooks;
 use crate::ledger::{self, Charge};
 use crate::{ipc, process};
@@ -47,6 +49,9 @@ hooks! { |call, real|
     "cuMemCreate" 10020 fn cuMemCreate(out: *mut u64, bytes: u64, properties: *const AllocationProperties, flags: u64) {
         let location = properties.as_ref().map(|it| it.location).filter(|it| it.kind == sys::LOCATION_DEVICE);
         let Some(active) = location.and_then(|it| ledger::runtime_on(it.id)) else { return call.forward() };
+        if let Some(status) = out.as_mut().and_then(|out| regions::create(active, out, bytes, &*properties)) {
+            return status;
+        }
         let status = ledger::with_room_for(Some(active), bytes, || call.forward());
         if status == sys::SUCCESS {
             add_handle(*out, Arc::new(Charge::new(active, bytes)));
@@ -54,6 +59,9 @@ hooks! { |call, real|
         status
     }
     "cuMemRelease" 10020 fn cuMemRelease(handle: u64) {
+        if regions::is_handle(handle) {
+            return sys::SUCCESS;
+        }
         let charge = if is_unused() { None } else { take_handle(handle) };
         let status = call.forward();
         charge.filter(|_| status != sys::SUCCESS).into_iter().for_each(|charge| add_handle(handle, charge));
@@ -71,6 +79,9 @@ hooks! { |call, real|
         status
     }
     "cuMemMap" 10020 fn cuMemMap(start: Addr, len: u64, offset: u64, handle: u64, flags: u64) {
+        if regions::is_handle(handle) {
+            return regions::map(start, len, offset, handle);
+        }
         let status = ledger::with_room(|| call.forward());
         if status == sys::SUCCESS && !is_unused() {
             let charge = HANDLES.lock().get(&handle).and_then(|charges| charges.first().cloned());
@@ -78,12 +89,19 @@ hooks! { |call, real|
         }
         status
     }
-    "cuMemSetAccess" 10020 fn cuMemSetAccess(start: Addr, len: u64, access: usize, count: usize) {
-        ledger::with_room(|| call.forward())
+    "cuMemSetAccess" 10020 fn cuMemSetAccess(start: Addr, len: u64, access: *const Access, count: usize) {
+        match process::owner_of(start) {
+            Some(active) if regions::is_region(start, len) => peers::grant_all(active.device, items(access, count)),
+            Some(_) => sys::INVALID_VALUE,
+            None => ledger::with_room(|| call.forward()),
+        }
     }
     "cuMemUnmap" 10020 fn cuMemUnmap(start: Addr, len: u64) {
         if is_unused() {
             return call.forward();
+        }
+        if process::owner_of(start).is_some() {
+            return if regions::is_region(start, len) { sys::SUCCESS } else { sys::INVALID_VALUE };
         }
         let mut mappings = MAPPINGS.lock();
         let starts: Vec<_> = mappings.range(start..start.saturating_add(len)).map(|(&at, _)| at).collect();

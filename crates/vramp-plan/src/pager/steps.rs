@@ -124,8 +124,17 @@ impl Pager {
         None
     }
 
-    /// The next step towards residence for a live page that is unmapped and not moving. A page
-    /// on standby gives up its frame last, since it may have left for a shortage that never comes.
+    /// Chooses between a free frame and one on standby. A free one that a dead page is mapped to is
+    /// better left for that page. But if many are free, the page on standby has left for a shortage
+    /// that may never come.
+    fn spare_frame(&mut self, free: Option<FrameId>) -> Option<FrameId> {
+        let pool = self.frames.pool(Tier::Vram);
+        let are_many = pool.free_count > pool.limit / 32;
+        let is_spare = |&frame: &FrameId| are_many || self.frames.get(frame).last_page.is_none();
+        free.filter(is_spare).or_else(|| self.reclaim_standby()).or(free)
+    }
+
+    /// The next step towards residence for a live page that is unmapped and not moving.
     pub(super) fn bring_in(&mut self, id: PageId) -> Option<Step> {
         match self.pages[id].place {
             Place::Vram { frame, .. } | Place::Standby { frame, .. } => {
@@ -134,7 +143,7 @@ impl Pager {
             }
             Place::Nowhere => {
                 let free = self.frame_for_new(&self.pages[id], Tier::Vram);
-                let Some(frame) = free.or_else(|| self.reclaim_standby()) else {
+                let Some(frame) = self.spare_frame(free) else {
                     return self.begin_create(Tier::Vram);
                 };
                 self.hand_over(frame, id);
@@ -144,7 +153,7 @@ impl Pager {
             }
             Place::Host(_) if self.traffic.loads >= QUEUE_DEPTH => None,
             Place::Host(copy) => {
-                let Some(frame) = self.idle_frame(Tier::Vram).or_else(|| self.reclaim_standby()) else {
+                let Some(frame) = self.spare_frame(self.idle_frame(Tier::Vram)) else {
                     return self.begin_create(Tier::Vram);
                 };
                 self.frames.take(frame);
