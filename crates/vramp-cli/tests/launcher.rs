@@ -428,6 +428,13 @@ fn allocators_change_unless_they_are_kept() {
     assert_eq!(outcome(&["--keep-allocator"]), ("expandable_segments:True \n".into(), "".into()));
 }
 
+#[test]
+fn nccl_registers_no_buffers() {
+    let world = World::new();
+    let mut command = world.shell(&["--quiet"], "echo $NCCL_GRAPH_REGISTER $NCCL_LOCAL_REGISTER");
+    assert_eq!(succeeds(command.env("NCCL_LOCAL_REGISTER", "1")).0, "0 0\n");
+}
+
 fn python() -> Option<String> {
     let python = env::var("VRAMP_TEST_PYTHON").unwrap_or_else(|_| "python3".to_owned());
     let found = Command::new(python).args(["-c", "import sys; print(sys.executable)"]).output();

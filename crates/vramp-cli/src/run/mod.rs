@@ -36,6 +36,9 @@ Examples:
   vramp run --vram 50% --host 64G --stats stats.json -- ./solver input.dat
   mpirun -n 4 vramp run --vram 20% --stats rank-%p.json -- ./solver";
 
+/// NCCL would hand the program's buffers to network cards, which address frames and not pages.
+const NO_REGISTRATION: [&str; 2] = ["NCCL_GRAPH_REGISTER", "NCCL_LOCAL_REGISTER"];
+
 // The statuses that env(1) and shells use, which few programs use for themselves.
 const LAUNCHER_FAILED: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
@@ -102,6 +105,7 @@ fn launch(args: &Args) -> Result<Ending> {
 
     let payload = unpack(&environment)?;
     environment.prepend_path("LD_PRELOAD", &payload.library, b": ");
+    NO_REGISTRATION.iter().for_each(|variable| environment.set(variable, "0"));
     if !settings.keep_allocator {
         let notices = set_up_allocators(&mut environment, &payload.python_path);
         notices.iter().filter(|_| !settings.quiet).for_each(say);
