@@ -150,7 +150,7 @@ CPP_ROWS = (
     cpp("linked", "Linked lists in device memory", "pointers linked_lists"),
     cpp("constant", "Pointers in `__constant__` memory", "pointers constant_memory"),
     cpp("xored", "Pointers that are stored XOR-ed", "pointers xored", hiding_kernel="follow_hidden"),
-    cpp("mapped", "Pointers in mapped host memory", "pointers mapped_host", hiding_kernel="follow_hidden"),
+    cpp("mapped", "Pointers in mapped host memory", "pointers mapped_host"),
     cpp("graph_capture", "Captured graphs", "graphs captured"),
     cpp("graph_update", "A hand-built graph, updated whole", "graphs whole_updates"),
     cpp("graph_nodes", "A hand-built graph, updated node by node", "graphs node_updates"),
