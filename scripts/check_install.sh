@@ -44,7 +44,7 @@ import os, sys
 
 libraries = open("/proc/self/maps").read()
 assert os.environ["HOME"] + "/.cache/vramp/" in libraries, "the preload library is not loaded"
-assert "CupyFinder" in str(sys.meta_path), "the hook for CuPy is not installed"
+assert "sitecustomize.Finder" in str(sys.meta_path), "the hook for frameworks is not installed"
 PYTHON
 python=$(python3 -c 'import sys; print(sys.executable)')
 
