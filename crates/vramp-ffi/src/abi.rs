@@ -6,7 +6,9 @@ use vramp::Use;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{Handle, Location};
 
+pub const MEMORY_HOST: u32 = 1;
 pub const MEMORY_DEVICE: u32 = 2;
+pub const MEMORY_ARRAY: u32 = 3;
 const MEMORY_UNIFIED: u32 = 4;
 const OPERAND_POINTER: u32 = 1;
 

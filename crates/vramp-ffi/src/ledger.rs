@@ -3,17 +3,14 @@
 use vramp_device::cuda::sys::{self, Status};
 use vramp_plan::size::Bytes;
 
-use crate::hooks::context::current_device;
+use crate::hooks::context::{current_device, devices};
 use crate::process::{self, Active};
 use crate::report;
 
 /// The runtime of `device`, started if need be. That comes before the memory is taken, since the
 /// default budget is what the card has free.
 pub fn runtime_on(device: i32) -> Option<&'static Active> {
-    let mut count = 0;
-    // SAFETY: the call only writes its result.
-    unsafe { sys::cuDeviceGetCount(&mut count) };
-    (0..count).contains(&device).then(|| process::runtime_for(device).ok())??
+    devices().contains(&device).then(|| process::runtime_for(device).ok())??
 }
 
 /// Memory that counts until this is dropped. Making one may wait for pages to be written out.

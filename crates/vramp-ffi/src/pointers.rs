@@ -5,12 +5,13 @@ use std::ffi::c_void;
 use vramp_device::Addr;
 use vramp_device::cuda::sys;
 
-use crate::abi::MEMORY_DEVICE;
+use crate::abi::{MEMORY_DEVICE, MEMORY_HOST};
 use crate::process;
 
 const ATTRIBUTE_MEMORY_TYPE: u32 = 2;
 const ATTRIBUTE_HOST_POINTER: u32 = 4;
-pub const MEMORY_HOST: u32 = 1;
+const ATTRIBUTE_IS_MANAGED: u32 = 8;
+const ATTRIBUTE_DEVICE: u32 = 9;
 
 vramp_device::driver_functions! {
     fn cuPointerGetAttributes(count: u32, attributes: *const u32, values: *const *mut c_void, address: Addr);
@@ -43,4 +44,13 @@ pub fn memory_at(address: Addr) -> Memory {
         (sys::SUCCESS, MEMORY_HOST) if on_host == address => Memory::Pinned,
         _ => Memory::Other,
     }
+}
+
+/// What the driver says of an address: its memory type, whether it is managed, and its device.
+pub fn placement(address: Addr) -> [u32; 3] {
+    let (attributes, mut values) = ([ATTRIBUTE_MEMORY_TYPE, ATTRIBUTE_IS_MANAGED, ATTRIBUTE_DEVICE], [0; 3]);
+    let outs = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
+    // SAFETY: the call takes any address, and each of these attributes is 32 bits wide.
+    unsafe { cuPointerGetAttributes(3, attributes.as_ptr(), outs.as_ptr(), address) };
+    values
 }

@@ -1,5 +1,7 @@
 //! Contexts: which device a call is on, and which context a buffer belongs to.
 
+use std::ops::Range;
+
 use parking_lot::RwLock;
 use vramp::{Awaited, Operation, Queue};
 use vramp_device::Stream;
@@ -23,9 +25,7 @@ static CREATED: RwLock<Vec<Handle>> = RwLock::new(Vec::new());
 
 /// The account of this thread's context, which is on a runtime's device.
 pub fn current_context_account(active: &Active) -> u32 {
-    let mut context = 0;
-    // SAFETY: the call only writes its result.
-    unsafe { sys::cuCtxGetCurrent(&mut context) };
+    let context = current_context();
     if context == active.backend.context() {
         return PRIMARY_CONTEXT;
     }
@@ -74,6 +74,23 @@ pub unsafe fn fence_if_foreign(active: &Active, queue: Queue) -> vramp::Result<(
         }
         active.runtime.submit(queue, const { Operation::named("work of another device") }, &[], || {})
     }
+}
+
+/// This thread's context, or 0.
+#[inline]
+pub fn current_context() -> Handle {
+    let mut context = 0;
+    // SAFETY: the call only writes its result.
+    unsafe { sys::cuCtxGetCurrent(&mut context) };
+    context
+}
+
+/// The visible devices.
+pub fn devices() -> Range<i32> {
+    let mut count = 0;
+    // SAFETY: the call only writes its result.
+    unsafe { sys::cuDeviceGetCount(&mut count) };
+    0..count
 }
 
 /// The device of this thread's context, if it has one.

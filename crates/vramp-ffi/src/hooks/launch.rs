@@ -8,6 +8,7 @@ use vramp_device::cuda::Scope;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
 use super::capture::is_capturing;
+use super::stream::forget_event;
 use crate::abi::{LaunchConfig, items};
 use crate::hook::{Call, hooks};
 use crate::scan::{Uses, find_in_launch};
@@ -98,7 +99,7 @@ hooks! { |call, real|
         let Some(config) = config.as_ref() else { return call.forward() };
         for attribute in items(config.attributes, config.attribute_count as usize) {
             if EVENT_ATTRIBUTES.contains(&attribute.kind) {
-                process::all().iter().for_each(|active| active.runtime.forget_event(Some(attribute.value[0])));
+                forget_event(Some(attribute.value[0]));
             }
         }
         launch(&call, function, (config.geometry[6], config.stream), params, extra)

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
-use super::context::{PRIMARY_CONTEXT, close_account, drain};
+use super::context::{PRIMARY_CONTEXT, close_account, current_context, drain};
 use super::{capture, unpaged};
 use crate::hook::{self, Call, hooks};
 use crate::process::{self, Active};
@@ -168,10 +168,8 @@ hooks! { |call, real|
         status
     }
     "cuCtxDetach" 2000 fn cuCtxDetach(context: Handle) {
-        let mut current = 0;
-        sys::cuCtxGetCurrent(&mut current);
         // The driver detaches only the current context.
-        let stays = current != context || ATTACHED.lock().extract_if(.., |other| *other == context).next().is_some();
+        let stays = current_context() != context || ATTACHED.lock().extract_if(.., |other| *other == context).next().is_some();
         if stays { call.forward() } else { destroy(&call, context) }
     }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use parking_lot::RwLock;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
+use super::context::devices;
 use crate::abi::PoolProperties;
 use crate::hook::{Call, hooks};
 use crate::process::{self, Active};
@@ -101,12 +102,7 @@ fn server_of(pool: Handle) -> Option<(&'static Active, u32)> {
 /// The device of an ordinary pool.
 pub fn device_of(pool: Handle) -> Option<i32> {
     let created = || CREATED.read().iter().find(|created| created.0 == pool).map(|created| created.1);
-    let among_defaults = || {
-        let mut count = 0;
-        // SAFETY: the call only writes its result.
-        unsafe { sys::cuDeviceGetCount(&mut count) };
-        (0..count).find(|&device| default_pool(device) == pool)
-    };
+    let among_defaults = || devices().find(|&device| default_pool(device) == pool);
     (pool != 0).then_some(())?;
     server_of(pool).map(|(active, _)| active.device).or_else(created).or_else(among_defaults)
 }

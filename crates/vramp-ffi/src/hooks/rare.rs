@@ -3,6 +3,7 @@
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{Handle, Status};
 
+use super::stream::void_event;
 use crate::hook::{Call, hooks};
 use crate::{process, report};
 
@@ -25,12 +26,6 @@ fn unless_paged(call: &Call<impl Fn() -> Status>, addresses: &[Addr]) -> Status 
     report::refusal(&format!(
         "{name} cannot use memory that vramp pages; make that buffer with cuMemCreate, or run without vramp"
     ))
-}
-
-/// The event no longer stands for the point at which a stream last recorded it.
-fn record_on_context(call: &Call<impl Fn() -> Status>, event: Handle) -> Status {
-    process::all().iter().for_each(|active| active.runtime.forget_event(Some(event)));
-    call.forward()
 }
 
 hooks! { |call, real|
@@ -59,9 +54,9 @@ hooks! { |call, real|
     }
 
     "cuCtxRecordEvent" 12050 fn cuCtxRecordEvent(context: Handle, event: Handle) {
-        record_on_context(&call, event)
+        void_event(&call, event)
     }
     "cuGreenCtxRecordEvent" 12040 fn cuGreenCtxRecordEvent(context: Handle, event: Handle) {
-        record_on_context(&call, event)
+        void_event(&call, event)
     }
 }

@@ -68,10 +68,14 @@ fn destroy_stream(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
     super::capture::destroying(stream, || call.forward())
 }
 
-fn destroy_event(call: &Call<impl Fn() -> Status>, event: Handle) -> Status {
-    for active in process::all() {
-        active.runtime.forget_event(Some(event));
-    }
+/// Has every runtime forget what an event stands for, or what all do.
+pub fn forget_event(event: Option<Handle>) {
+    process::all().iter().for_each(|active| active.runtime.forget_event(event));
+}
+
+/// Forwards a call after which `event` no longer stands for the point at which a stream recorded it.
+pub fn void_event(call: &Call<impl Fn() -> Status>, event: Handle) -> Status {
+    forget_event(Some(event));
     call.forward()
 }
 
@@ -96,10 +100,10 @@ hooks! { |call, real|
         })
     }
     "cuEventDestroy" 2000 fn cuEventDestroy(event: Handle) {
-        destroy_event(&call, event)
+        void_event(&call, event)
     }
     "cuEventDestroy" 4000 fn cuEventDestroy_v2(event: Handle) {
-        destroy_event(&call, event)
+        void_event(&call, event)
     }
     "cuStreamDestroy" 2000 fn cuStreamDestroy(stream: Handle) {
         destroy_stream(&call, stream)

@@ -2,27 +2,21 @@
 //! from pools that the heap does not serve.
 
 use std::collections::BTreeMap;
-use std::ffi::c_void;
 
 use parking_lot::Mutex;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
 
-use super::context::current_device;
+use super::context::{current_context, current_device};
 use crate::abi::{Array2d, Array3d, MEMORY_DEVICE};
 use crate::hook::{Call, hooks};
 use crate::ledger::{self, Charge};
+use crate::pointers::placement;
 use crate::process::{self, Active};
 
 /// The flags of arrays whose depth counts layers or faces, and of those that come without memory.
 const LAYERED_OR_CUBE: u32 = 0x01 | 0x04;
 const SPARSE_OR_DEFERRED: u32 = 0x40 | 0x80;
-/// The pointer attributes for the memory type, whether it is managed, and the device.
-const PLACEMENT: [u32; 3] = [2, 8, 9];
-
-vramp_device::driver_functions! {
-    fn cuPointerGetAttributes(count: u32, attributes: *const u32, outs: *const *mut c_void, address: Addr);
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
@@ -38,9 +32,7 @@ fn current_runtime() -> Option<&'static Active> {
 }
 
 fn keep_with_context(key: Key, charge: Charge) {
-    let mut context = 0;
-    // SAFETY: the call only writes its result.
-    unsafe { sys::cuCtxGetCurrent(&mut context) };
+    let context = current_context();
     LIVE.lock().insert(key, (charge, context));
 }
 
@@ -75,14 +67,9 @@ pub unsafe fn allocate_from_pool(call: &Call<impl Fn() -> Status>, out: *mut Add
     if status != sys::SUCCESS {
         return status;
     }
-    let mut values = [0u32; 3];
-    let outs = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
-    // SAFETY: the call has written `out`, and each of these attributes is 32 bits wide.
-    let address = unsafe {
-        cuPointerGetAttributes(3, PLACEMENT.as_ptr(), outs.as_ptr(), *out);
-        *out
-    };
-    let charge = match values {
+    // SAFETY: the call has written it.
+    let address = unsafe { *out };
+    let charge = match placement(address) {
         [_, 1, _] => current_runtime().map(|active| Charge::managed(active, bytes)),
         [MEMORY_DEVICE, _, device] => {
             ledger::runtime_on(device as i32).map(|active| Charge::new(active, bytes))

@@ -36,7 +36,7 @@ impl Pager {
 
     /// Asks for `bytes` of host frames to go back to the driver, if need be those of mere copies.
     pub fn shed_host(&mut self, bytes: u64) {
-        let wanted = u32::try_from(bytes.div_ceil(self.page_bytes())).unwrap_or(u32::MAX);
+        let wanted = self.frames_for(bytes);
         while self.frames.pool(Tier::Host).free_count < wanted && self.reclaim_copy() {}
         let pool = self.frames.pool_mut(Tier::Host);
         pool.surplus = wanted.min(pool.free_count);

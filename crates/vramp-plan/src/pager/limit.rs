@@ -11,7 +11,7 @@ pub(super) struct Burden {
 }
 
 impl Pager {
-    fn frames_for(&self, bytes: u64) -> u32 {
+    pub(super) fn frames_for(&self, bytes: u64) -> u32 {
         u32::try_from(bytes.div_ceil(self.page_bytes())).unwrap_or(u32::MAX)
     }
 

@@ -51,7 +51,7 @@ impl Pager {
     /// Asks for free frames to go back to the driver, until VRAM holds no more than `keep` bytes.
     pub fn trim(&mut self, keep: u64) {
         self.vacate_latest();
-        let keep = u32::try_from(keep.div_ceil(self.page_bytes())).unwrap_or(u32::MAX);
+        let keep = self.frames_for(keep);
         let pool = self.frames.pool_mut(Tier::Vram);
         pool.surplus = pool.count.saturating_sub(keep).min(pool.free_count);
         let pool = self.frames.pool_mut(Tier::Host);

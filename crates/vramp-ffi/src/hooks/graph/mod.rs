@@ -22,6 +22,7 @@ use self::names::Names;
 use super::capture::is_capturing;
 use super::context::current_device;
 use super::outside::pinned;
+use super::stream::forget_event;
 use crate::abi::{Copy3d, KernelNode, MemsetNode};
 use crate::hook::{Call, hooks};
 use crate::tables::uploads;
@@ -136,8 +137,8 @@ unsafe fn launch(call: &Call<impl Fn() -> Status>, executable: Handle, stream: H
         // Nothing runs. A driver that allows this makes a child node, which is read with its parent.
         return names.look_up(false, || call.forward());
     }
-    for active in process::all().iter().filter(|_| names.records_events) {
-        active.runtime.forget_event(None);
+    if names.records_events {
+        forget_event(None);
     }
     if names.hides_buffers {
         report::notice(

@@ -8,14 +8,13 @@ use vramp_device::cuda::sys::{Handle, Status};
 
 use super::abi::{self, AnyNode, CopyNode, OperationsNode};
 use super::read;
-use crate::abi::{Copy3d, KernelNode, MEMORY_DEVICE, MemsetNode, Rectangular, items, rows};
+use crate::abi::{
+    Copy3d, KernelNode, MEMORY_ARRAY, MEMORY_DEVICE, MEMORY_HOST, MemsetNode, Rectangular, items, rows,
+};
 use crate::hooks::outside::pinned;
-use crate::pointers::MEMORY_HOST;
 use crate::scan::find_in_launch;
 use crate::tables::uploads;
 use crate::{hook, process};
-
-const MEMORY_ARRAY: u32 = 3;
 
 /// What one node or several name.
 #[derive(Clone, Default)]
