@@ -1,8 +1,8 @@
 //! Reads `--vram` and `--host`, and refuses sizes that are too small to be meant.
 
 use anyhow::{Result, bail};
-use vramp::MIN_BUDGET;
 use vramp_plan::size::{Bytes, Size};
+use vramp_runtime::MIN_BUDGET;
 
 /// A VRAM budget. A percentage passes, since only the runtime knows the card.
 pub fn budget(text: &str) -> Result<Size> {

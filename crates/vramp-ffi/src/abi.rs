@@ -2,9 +2,9 @@
 
 use std::ffi::c_void;
 
-use vramp::Use;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{Handle, Location};
+use vramp_runtime::Use;
 
 pub const MEMORY_HOST: u32 = 1;
 pub const MEMORY_DEVICE: u32 = 2;

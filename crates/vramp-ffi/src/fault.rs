@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use vramp::{Error, Mode};
 use vramp_device::cuda::sys::Status;
+use vramp_runtime::{Error, Mode};
 
 use crate::{process, report};
 

@@ -7,10 +7,10 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use smallvec::SmallVec;
-use vramp::{Operation, Queue, Use};
 use vramp_device::Stream;
 use vramp_device::cuda::Symbol;
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_runtime::{Operation, Queue, Use};
 
 use crate::hooks::{capture, peers};
 use crate::process::Active;
@@ -276,7 +276,7 @@ pub fn names(active: &Active, uses: &[Use]) -> bool {
 }
 
 type Inner<'a> = &'a mut dyn FnMut() -> Status;
-type Around<'a> = &'a dyn Fn(&Active, Inner) -> vramp::Result<Status>;
+type Around<'a> = &'a dyn Fn(&Active, Inner) -> vramp_runtime::Result<Status>;
 
 /// Runs `call` inside `around`, once for `own` and for each runtime that `uses` name. Every thread
 /// nests them in device order, so no two can each hold what the other waits for.

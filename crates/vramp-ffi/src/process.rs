@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use vramp::{Config, Destination, Runtime, Settings};
 use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{self, CudaDevice};
 use vramp_device::{Addr, Device, Stream};
+use vramp_runtime::{Config, Destination, Runtime, Settings};
 
 use crate::hooks::{capture, context, peers, pools};
 use crate::{exit, hook, report};
@@ -89,7 +89,7 @@ pub fn settings() -> Result<&'static (Settings, u64), Status> {
     static SETTINGS: OnceLock<Option<(Settings, u64)>> = OnceLock::new();
     let read = || {
         let settings = Settings::from_env().inspect_err(|error| report::say(error)).ok()?;
-        let host_limit = vramp::host_limit(settings.host);
+        let host_limit = vramp_runtime::host_limit(settings.host);
         Some((settings, host_limit))
     };
     SETTINGS.get_or_init(read).as_ref().ok_or(sys::INVALID_VALUE)
@@ -154,7 +154,7 @@ fn destination(pattern: &Path, device: i32) -> Destination {
     Destination::new(pattern.as_ref(), std::process::id())
 }
 
-fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp::Result<Active> {
+fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp_runtime::Result<Active> {
     let device = Arc::new(CudaDevice::open(ordinal as u32)?);
     let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
     let mut config = Config::new(budget, host_limit);

@@ -5,10 +5,10 @@ use std::io::Write;
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use vramp::{Destination, Error, Settings, Stats};
 use vramp_device::Error as DeviceError;
 use vramp_device::cuda::sys::{self, Status};
 use vramp_plan::size::Bytes;
+use vramp_runtime::{Destination, Error, Settings, Stats};
 
 use crate::process::{self, Active};
 

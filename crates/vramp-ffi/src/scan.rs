@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use vramp::Use;
 use vramp_device::cuda::sys::{self, Handle, Status};
 use vramp_device::cuda::{Scope, check};
 use vramp_device::{Addr, Result};
+use vramp_runtime::Use;
 
 use crate::abi::items;
 use crate::tables;

@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use vramp::Mode;
+use vramp_runtime::Mode;
 
 use crate::{process, report};
 

@@ -12,8 +12,8 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use vramp::HostMemory;
 use vramp_plan::size::Size;
+use vramp_runtime::HostMemory;
 
 use self::plate::{SWEEPS, WIDTH, initial_heat};
 use self::report::Report;
@@ -66,7 +66,7 @@ fn progress_bar() -> Result<ProgressBar> {
     Ok(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
-fn compute(setup: &Setup, bar: ProgressBar) -> vramp::Result<Report> {
+fn compute(setup: &Setup, bar: ProgressBar) -> vramp_runtime::Result<Report> {
     let (plate, start) = (setup.plate, Instant::now());
     let mut solver = Solver::new(setup.device.clone(), setup.config.clone(), plate)?;
     let mut tile = vec![0; plate.tile_bytes() as usize];
@@ -127,7 +127,7 @@ mod tests {
     #[test]
     fn one_damaged_page_fails_the_check() {
         for (corrupt_fetch, correct) in [(None, true), (Some(1), false)] {
-            let budget = Some(Size::Bytes(vramp::MIN_BUDGET));
+            let budget = Some(Size::Bytes(vramp_runtime::MIN_BUDGET));
             let mut setup = Setup::choose(budget, true, HostMemory::read()).unwrap();
             setup.config.corrupt_fetch = corrupt_fetch;
             let report = compute(&setup, ProgressBar::hidden()).unwrap();

@@ -1,8 +1,8 @@
 //! What the demo tells its user, in words and as JSON.
 
 use serde::Serialize;
-use vramp::Stats;
 use vramp_plan::size::Bytes;
+use vramp_runtime::Stats;
 
 use super::plate::{SWEEPS, WIDTH};
 use super::setup::Setup;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use vramp::{Config, HostMemory, MIN_BUDGET};
 use vramp_device::Device;
 use vramp_device::cpu::CpuDevice;
 use vramp_device::cuda::CudaDevice;
 use vramp_plan::size::{Bytes, Size};
+use vramp_runtime::{Config, HostMemory, MIN_BUDGET};
 
 use super::kernel::HEAT;
 use super::plate::{Plate, TIMES_BUDGET};

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use vramp::{Config, Operation, Result, Runtime, Stats, Use};
 use vramp_device::{Addr, Device, Stream};
+use vramp_runtime::{Config, Operation, Result, Runtime, Stats, Use};
 
 use super::kernel::HEAT;
 use super::plate::{Plate, ROW_BYTES, WIDTH};

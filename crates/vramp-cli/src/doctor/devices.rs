@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
-use vramp::{Config, Runtime, Settings};
 use vramp_device::cuda::{self, CudaDevice};
 use vramp_device::{Device, Tier, hash};
 use vramp_plan::pager::Geometry;
 use vramp_plan::size::Bytes;
+use vramp_runtime::{Config, Runtime, Settings};
 
 use super::host::Host;
 use super::link::{self, Link, Mapped};
@@ -91,7 +91,7 @@ fn exercise(device: Arc<dyn Device>, gpu: &mut Gpu, host: &Host, problems: &mut 
 
     let started = Runtime::new(device.clone(), Config::new(gpu.budget_bytes, host.host_limit_bytes));
     started.map(drop).map_err(|error| match error {
-        vramp::Error::Device(error) => {
+        vramp_runtime::Error::Device(error) => {
             anyhow!("the runtime does not start ({error}); check ulimit -v, or lower --host")
         }
         error => error.into(),

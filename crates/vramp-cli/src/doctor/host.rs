@@ -2,9 +2,9 @@
 
 use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
-use vramp::HostMemory;
 use vramp_plan::pager::Geometry;
 use vramp_plan::size::{Bytes, Size};
+use vramp_runtime::HostMemory;
 
 use super::problems::Problems;
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use vramp::Settings;
 use vramp_plan::size::Size;
+use vramp_runtime::Settings;
 
 use super::problems::Problems;
 use crate::run::{Environment, read_variables, set_up_allocators};

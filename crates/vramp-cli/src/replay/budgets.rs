@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use vramp::MIN_BUDGET;
 use vramp_plan::replay::{Replay, Setup, optimal_bytes_in, replay};
 use vramp_plan::size::{Bytes, Size};
 use vramp_plan::trace::Trace;
+use vramp_runtime::MIN_BUDGET;
 
 /// What paging cost in one replay. The names are those of `--json`.
 #[derive(Clone, Copy, Serialize)]

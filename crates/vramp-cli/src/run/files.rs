@@ -10,7 +10,7 @@ use std::{env, fs, process};
 
 use anyhow::{Error, Result, anyhow, bail};
 use rustix::fs::{Access, access};
-use vramp::{Destination, Settings, Stats};
+use vramp_runtime::{Destination, Settings, Stats};
 
 use super::Environment;
 use crate::message::cause;

@@ -16,9 +16,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use vramp::Settings;
 use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
+use vramp_runtime::Settings;
 
 pub use self::allocators::set_up_allocators;
 use self::child::{Child, Ending};

@@ -1,8 +1,8 @@
 //! Allocating and freeing.
 
-use vramp::{Layout, Queue};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_runtime::{Layout, Queue};
 
 use super::context::{
     context_of_account, current_context_account, current_device, device_of, drain, fence_if_foreign,

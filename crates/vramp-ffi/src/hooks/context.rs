@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use parking_lot::RwLock;
-use vramp::{Awaited, Operation, Queue};
 use vramp_device::Stream;
 use vramp_device::cuda::Scope;
 use vramp_device::cuda::sys::{self, Handle};
+use vramp_runtime::{Awaited, Operation, Queue};
 
 use super::pools;
 use super::sync::host_wait;
@@ -66,7 +66,7 @@ pub unsafe fn close_account(context: Handle) {
 /// # Safety
 /// The queue must be valid, and not capturing.
 #[inline]
-pub unsafe fn fence_if_foreign(active: &Active, queue: Queue) -> vramp::Result<()> {
+pub unsafe fn fence_if_foreign(active: &Active, queue: Queue) -> vramp_runtime::Result<()> {
     // SAFETY: as the caller promises.
     unsafe {
         if process::watcher_of(queue.stream).is_some_and(|watcher| std::ptr::eq(watcher, active)) {

@@ -1,8 +1,8 @@
 //! Copies. Each names exactly the bytes that it moves, and a large one runs in pieces.
 
-use vramp::{Blocks, Operation, Use};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_runtime::{Blocks, Operation, Use};
 
 use super::peers::copy_across;
 use crate::abi::{BatchCopy3d, Copy2d, Copy3d, Decompression, Rectangular, bytes, items};

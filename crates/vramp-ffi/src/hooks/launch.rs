@@ -3,9 +3,9 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use smallvec::SmallVec;
-use vramp::{Operation, Use};
 use vramp_device::cuda::Scope;
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_runtime::{Operation, Use};
 
 use super::capture::is_capturing;
 use super::stream::forget_event;

@@ -1,8 +1,8 @@
 //! Memsets. Their counts are of elements, not bytes.
 
-use vramp::Operation;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::Handle;
+use vramp_runtime::Operation;
 
 use super::copy::in_pieces;
 use crate::abi::rows;

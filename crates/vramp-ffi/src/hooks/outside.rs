@@ -1,9 +1,9 @@
 //! Calls after which something other than a launch addresses a buffer: a texture unit, a waiting
 //! stream, another device. The buffer is pinned, or the call is refused.
 
-use vramp::{Operation, Use};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{Handle, Status};
+use vramp_runtime::{Operation, Use};
 
 use crate::abi::{MemoryOperation, Resource, items};
 use crate::hook::{Call, hooks};

@@ -2,9 +2,9 @@
 //! allocations, so the heap's mappings are given it here: all of them, and for good.
 
 use parking_lot::Mutex;
-use vramp::Use;
 use vramp_device::cuda::sys::{self, Access, Handle, Status};
 use vramp_device::{Addr, Stream};
+use vramp_runtime::Use;
 
 use super::context::{current_device, device_of};
 use super::copy::in_pieces;

@@ -4,9 +4,9 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
-use vramp::{Buffer, Config};
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Status};
+use vramp_runtime::{Buffer, Config};
 
 use super::context::{context_of_account, current_device};
 use crate::abi::{MEMORY_DEVICE, items};

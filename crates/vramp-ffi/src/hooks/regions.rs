@@ -9,9 +9,9 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use vramp::Layout;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, AllocationProperties, Status};
+use vramp_runtime::Layout;
 
 use super::context::PRIMARY_CONTEXT;
 use crate::hook::hooks;

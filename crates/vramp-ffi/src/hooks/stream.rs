@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use vramp::Queue;
 use vramp_device::Stream;
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_runtime::Queue;
 
 use crate::hook::{Call, hooks};
 use crate::process::{self, Active};
@@ -31,7 +31,7 @@ unsafe fn watched(
 unsafe fn order(
     call: &Call<impl Fn() -> Status>,
     stream: Handle,
-    tell: impl FnOnce(&vramp::Runtime, Option<Queue>, &dyn Fn() -> bool) -> vramp::Result<()>,
+    tell: impl FnOnce(&vramp_runtime::Runtime, Option<Queue>, &dyn Fn() -> bool) -> vramp_runtime::Result<()>,
 ) -> Status {
     // SAFETY: the stream is valid.
     let Some((active, queue)) = (unsafe { watched(call, stream) }) else { return call.forward() };

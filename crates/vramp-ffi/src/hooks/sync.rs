@@ -1,7 +1,7 @@
 //! Calls in which the host waits for the device. Only a recording or a timeline cares about them.
 
-use vramp::Awaited;
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_runtime::Awaited;
 
 use super::context::current_device;
 use crate::hook::hooks;

@@ -1,8 +1,8 @@
 //! Tensor maps: opaque descriptors through which a kernel's copy engine addresses a buffer.
 
-use vramp::Use;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Status};
+use vramp_runtime::Use;
 
 use crate::hook::{Call, hooks, with_mapped};
 use crate::{process, scan, tables};

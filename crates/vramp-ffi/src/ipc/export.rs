@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::rand::{GetRandomFlags, getrandom};
-use vramp::Buffer;
 use vramp_device::cuda::sys::Status;
+use vramp_runtime::Buffer;
 
 use super::socket::{Link, Listener};
 use super::{Exporter, Ticket};

@@ -11,9 +11,9 @@ use std::sync::LazyLock;
 use parking_lot::RwLock;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
-use vramp::Queue;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::Handle;
+use vramp_runtime::Queue;
 
 use super::survey::{self, LARGEST_TABLE_BUFFER, WINDOW};
 use super::{buffer_at, change, reach, targets_in};

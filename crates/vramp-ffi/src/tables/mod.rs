@@ -10,9 +10,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
-use vramp::Use;
 use vramp_device::Addr;
 use vramp_plan::links::Links;
+use vramp_runtime::Use;
 
 use crate::process;
 use crate::scan::Uses;

@@ -4,8 +4,8 @@
 use std::ops::Range;
 use std::sync::Once;
 
-use vramp::Mode;
 use vramp_device::Addr;
+use vramp_runtime::Mode;
 
 use super::{change, targets_in};
 use crate::process::{self, Active};

@@ -4,8 +4,8 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use vramp::Use;
 use vramp_device::cuda::sys::Handle;
+use vramp_runtime::Use;
 
 use super::names::Names;
 use super::read::Node;

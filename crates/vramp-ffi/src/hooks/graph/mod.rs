@@ -13,8 +13,8 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use vramp::{Operation, Use};
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_runtime::{Operation, Use};
 
 use self::abi::{AnyNode, OperationsNode};
 use self::executable::{Executable, Reach, WHOLE};

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use vramp::Use;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{Handle, Status};
+use vramp_runtime::Use;
 
 use super::abi::{self, AnyNode, CopyNode, OperationsNode};
 use super::read;

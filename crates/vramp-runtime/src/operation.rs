@@ -4,7 +4,7 @@
 /// its name.
 ///
 /// ```
-/// # use vramp::Operation;
+/// # use vramp_runtime::Operation;
 /// assert_eq!(Operation::named("smooth").key, Operation::named("smooth").key);
 /// assert_ne!(Operation::named("smooth").key, Operation::MEMSET.key);
 /// ```

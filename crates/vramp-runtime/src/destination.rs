@@ -23,7 +23,7 @@ impl Destination {
     /// The file of process `pid`: in `pattern`, `%p` becomes that number, and `%%` one `%`.
     ///
     /// ```
-    /// let destination = vramp::Destination::new("rank-%p.json".as_ref(), 42);
+    /// let destination = vramp_runtime::Destination::new("rank-%p.json".as_ref(), 42);
     /// assert_eq!(destination.path.to_str(), Some("rank-42.json"));
     /// ```
     pub fn new(pattern: &Path, pid: u32) -> Destination {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use vramp::{Config, Layout, Operation, Result, Runtime, Use};
 use vramp_device::cpu::CpuDevice;
 use vramp_device::{Addr, Device, Stream};
+use vramp_runtime::{Config, Layout, Operation, Result, Runtime, Use};
 
 use crate::spy::Spy;
 

@@ -1,6 +1,6 @@
 //! Allocating and freeing: mistakes, alignment, running out, and the cost of the hot path.
 
-use vramp::{Error, Layout};
+use vramp_runtime::{Error, Layout};
 
 use crate::rig::{PAGE, Rig, config, device};
 use crate::spy::CALLS;

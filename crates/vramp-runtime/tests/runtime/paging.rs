@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use vramp::{Error, Result, Use};
 use vramp_plan::policy::Policy;
+use vramp_runtime::{Error, Result, Use};
 
 use crate::rig::{Array, PAGE, Rig, config, eventually, stir};
 

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use vramp::Error;
+use vramp_runtime::Error;
 
 use crate::rig::{FOREVER, PAGE, Rig, config, device, stir};
 use crate::spy::Fault;
@@ -108,7 +108,7 @@ fn a_launch_does_not_wait_for_a_fence_that_failed() {
 fn a_panic_in_the_background_fails_later_work_instead_of_hanging_it() {
     let mut config = config(8, 8);
     config.on_background_start = || panic!("on purpose");
-    let runtime = vramp::Runtime::new(device(8), config).unwrap();
+    let runtime = vramp_runtime::Runtime::new(device(8), config).unwrap();
     runtime.stop_background();
     assert_eq!(runtime.with_mapped(&[], || ()), Err(Error::Broken));
 }
