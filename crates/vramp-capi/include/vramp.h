@@ -1,0 +1,190 @@
+/* vramp's C interface: GPU buffers that keep one address for life, within a VRAM budget, paged to
+ * host memory and disk, and read from and written to files.
+ *
+ * - A call returns VRAMP_OK or an error, and writes its results, which come last, only on success.
+ * - Any thread may make any call. None works in the child of a fork once vramp has started.
+ * - A device is a number from 0 to below vramp_device_count(). It starts at its first use.
+ * - Under `vramp run`, these calls and the program's own CUDA allocations share one runtime, and vramp
+ *   brings in the buffers that each kernel names. Without it vramp sees none of your kernels, so they
+ *   may use a buffer only between vramp_pin() and vramp_unpin(). vramp's own calls need no pin.
+ * - Later versions only add: functions, statuses, keys, and fields at the end of vramp_stats. */
+#ifndef VRAMP_H
+#define VRAMP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Errors */
+
+typedef int vramp_status;
+enum {
+    VRAMP_OK = 0,
+    VRAMP_ERROR_INVALID = 1,       /* a bad argument or setting */
+    VRAMP_ERROR_OUT_OF_MEMORY = 2, /* every tier is full, or the budget is too small */
+    VRAMP_ERROR_UNAVAILABLE = 3,   /* no driver, no GPU, or a feature that this set-up lacks */
+    VRAMP_ERROR_DEVICE = 4,        /* the driver failed a call, or reported an earlier fault */
+    VRAMP_ERROR_FILE = 5,          /* a file is missing, short, changed or damaged, or its disk is full */
+    VRAMP_ERROR_STATE = 6,         /* not now: too late to configure, a capturing stream, a forked child */
+    VRAMP_ERROR_INTERNAL = 7       /* a bug in vramp */
+};
+
+/* One line on this thread's last failed call, or "". It lasts until the thread's next failure. */
+const char *vramp_last_error(void);
+
+/* The version of the runtime in use, such as "0.1.0". */
+const char *vramp_version(void);
+
+/* Set-up */
+
+/* Sets an option, before any device has started.
+ *
+ *   key        value                       default
+ *   "vram"     "4GiB", "50%", ...          VRAMP_VRAM, or what the device has free, less a margin
+ *   "host"     likewise                    VRAMP_HOST, or a safe share of host memory
+ *   "disk"     "DIR" or "DIR:SIZE"         VRAMP_DISK, or no disk tier
+ *   "policy"   as `vramp run --policy`     VRAMP_POLICY, or "predict"
+ *   "backend"  "cuda" or "cpu"             VRAMP_BACKEND, or "cuda"
+ *
+ * Under `vramp run`, an option that its user gave wins, and the call succeeds without effect.
+ * The "cpu" back end needs no GPU. Its addresses are plain pointers, usable while they are pinned. */
+vramp_status vramp_configure(const char *key, const char *value);
+
+/* "cuda" or "cpu", as a static string. */
+vramp_status vramp_backend(const char **name);
+
+/* 1 if vramp sees the program's kernels, as under `vramp run`, so that they need no pins; else 0. */
+vramp_status vramp_sees_launches(int *sees);
+
+/* The number of devices. With the "cuda" back end and no GPU, it is an error. */
+vramp_status vramp_device_count(int *count);
+
+/* The CUDA ordinal of a device's GPU, or -1 on the "cpu" back end. */
+vramp_status vramp_device_ordinal(int device, int *ordinal);
+
+/* The budget */
+
+/* The most VRAM that vramp may hold on a device. */
+vramp_status vramp_get_budget(int device, uint64_t *bytes);
+
+/* Changes that. Lowering it pages buffers out. */
+vramp_status vramp_set_budget(int device, uint64_t bytes);
+
+/* Gives unused VRAM back to the driver, until at most `keep` bytes are held or none is unused. */
+vramp_status vramp_trim(int device, uint64_t keep);
+
+/* Has unused VRAM go back while more than `bytes` are held: at vramp_stream_synchronize(), and when idle. */
+vramp_status vramp_set_release_threshold(int device, uint64_t bytes);
+
+/* Streams */
+
+/* A CUstream or cudaStream_t of the device that a call is about, or one from vramp_stream_create().
+ * NULL is the legacy default stream; cudaStreamLegacy and cudaStreamPerThread work too. They belong to
+ * the thread's current context if that is on the device, and else to the device's primary context.
+ * A stream that is being captured is refused. On the "cpu" back end, NULL is a stream like any other. */
+typedef void *vramp_stream;
+
+/* Makes a stream that is ordered against no other. */
+vramp_status vramp_stream_create(int device, vramp_stream *stream);
+
+/* Destroys a stream from vramp_stream_create(). Its queued work still runs. */
+vramp_status vramp_stream_destroy(int device, vramp_stream stream);
+
+/* Waits for a stream's queued work. */
+vramp_status vramp_stream_synchronize(int device, vramp_stream stream);
+
+/* Buffers */
+
+/* Allocates `bytes`, above 0, for the work queued on `stream` from now on. The buffer is aligned to
+ * 512 bytes, and its contents are undefined. Another stream must be ordered after this point to use it. */
+vramp_status vramp_alloc(int device, uint64_t bytes, vramp_stream stream, void **buffer);
+
+/* Frees a buffer, with any pins that it has, after the work now on `stream`. NULL is ignored. */
+vramp_status vramp_free(void *buffer, vramp_stream stream);
+
+/* Brings a buffer in, and keeps it in place until each pin has had its vramp_unpin(). */
+vramp_status vramp_pin(void *buffer);
+
+/* Takes one pin away after the work now on `stream`. It does not wait. */
+vramp_status vramp_unpin(void *buffer, vramp_stream stream);
+
+/* Copy between host memory and any part of one buffer, after the work now on `stream`, and return
+ * when that is done. The part may be larger than the budget. */
+vramp_status vramp_upload(void *to, const void *from, uint64_t bytes, vramp_stream stream);
+vramp_status vramp_download(void *to, const void *from, uint64_t bytes, vramp_stream stream);
+
+/* Files */
+
+/* An open file. It is never 0, and no number is used twice. */
+typedef uint64_t vramp_file;
+
+enum {
+    VRAMP_FILE_READ = 0,  /* an existing file, to read */
+    VRAMP_FILE_WRITE = 1, /* an existing file, to read and write */
+    VRAMP_FILE_CREATE = 2 /* a new or emptied file, to read and write */
+};
+
+/* Bytes of a file and their place in device memory: a vramp buffer or any other, at any alignment. */
+typedef struct vramp_part {
+    void *address;
+    uint64_t offset;
+    uint64_t bytes;
+} vramp_part;
+
+/* Opens a file. Reads fail, and name it, if another writer changes it afterwards. */
+vramp_status vramp_file_open(const char *path, int access, vramp_file *file);
+
+/* Its size. */
+vramp_status vramp_file_size(vramp_file file, uint64_t *bytes);
+
+/* Closes it. Buffers from vramp_file_map() live on. */
+vramp_status vramp_file_close(vramp_file file);
+
+/* Move `count` parts, after the work now on `stream` and before its later work. The calls wait for
+ * the file, and so report its errors themselves. A part past the file's end fails a read. */
+vramp_status vramp_file_read(int device, vramp_file file, const vramp_part *parts, size_t count,
+                             vramp_stream stream);
+vramp_status vramp_file_write(int device, vramp_file file, const vramp_part *parts, size_t count,
+                              vramp_stream stream);
+
+/* Makes a buffer, for any stream, whose home is `bytes` of the file from `offset`. It loads at first
+ * use, and while unchanged it takes no host memory. Changes never reach the file. vramp_free() frees it. */
+vramp_status vramp_file_map(int device, vramp_file file, uint64_t offset, uint64_t bytes, void **buffer);
+
+/* Statistics */
+
+/* In place of a device: all that have started, added up. */
+enum { VRAMP_ALL_DEVICES = -1 };
+
+typedef struct vramp_stats {
+    uint64_t budget_bytes;
+    uint64_t host_limit_bytes;
+    uint64_t allocations;
+    uint64_t live_bytes; /* the sizes of live buffers */
+    uint64_t peak_live_bytes;
+    uint64_t held_bytes; /* VRAM */
+    uint64_t peak_held_bytes;
+    uint64_t host_bytes; /* pinned host memory */
+    uint64_t peak_host_bytes;
+    uint64_t pinned_bytes; /* buffers that cannot be paged now */
+    uint64_t bytes_in;     /* paged into VRAM */
+    uint64_t bytes_out;    /* paged out of it */
+    uint64_t disk_read_bytes;
+    uint64_t disk_written_bytes;
+    double stall_seconds; /* spent waiting for pages */
+} vramp_stats;
+
+/* Fills the first `size` bytes of `stats`: pass sizeof(vramp_stats). Fields that it lacks read 0. */
+vramp_status vramp_get_stats(int device, vramp_stats *stats, size_t size);
+
+/* Those figures and more, as `vramp run --stats` writes them. The text lasts until this thread asks again. */
+vramp_status vramp_get_stats_json(int device, const char **json);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

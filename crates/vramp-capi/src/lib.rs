@@ -1,0 +1,1 @@
+//! vramp's C interface, which `include/vramp.h` documents.
