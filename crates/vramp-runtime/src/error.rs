@@ -47,6 +47,9 @@ pub enum Error {
     /// The background thread panicked, so where pages are is no longer known.
     #[error("an internal error stopped vramp's background thread; please report it")]
     Broken,
+    /// A file could not be read or written.
+    #[error(transparent)]
+    File(#[from] vramp_io::Error),
     /// The device failed.
     #[error(transparent)]
     Device(#[from] vramp_device::Error),

@@ -1,0 +1,21 @@
+//! Files on disk, with no knowledge of devices: the program's own files, and spill files for pages.
+
+mod cache;
+mod channel;
+mod error;
+pub mod faults;
+mod file;
+mod ring;
+mod spill;
+
+pub use error::{Cause, Error, Result};
+pub use file::{Access, File, Writing};
+pub use spill::SpillFile;
+
+/// What direct I/O needs its offsets, lengths and addresses to be multiples of.
+pub const ALIGN: u64 = 4096;
+
+/// How many threads should move pages at once to keep a disk's queue deep.
+pub fn threads() -> usize {
+    if ring::is_available() { 8 } else { 16 }
+}
