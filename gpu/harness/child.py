@@ -56,6 +56,10 @@ class Child:
                 self._errors.append(line)
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def tail(self) -> str:
         """The last lines of standard error."""
         return "".join(list(self._errors.copy())[-TAIL_LINES:])

@@ -29,6 +29,11 @@ class Run:
         self._error: str | None = None
 
     @property
+    def pid(self) -> int:
+        """Under vramp, it is the launcher's."""
+        return self._child.pid
+
+    @property
     def failed(self) -> bool:
         return self._error is not None
 
