@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 tools=(ruff==0.17.8 mypy==2.5.0)
-headers=(nvidia-cuda-runtime==13.5.76 nvidia-cuda-runtime-cu12==12.9.79)
+headers=(nvidia-cuda-runtime==13.5.76 nvidia-cuda-runtime-cu12==12.9.79 nvidia-cufile==1.20.1.14)
 
 # Fills .venv, unless it already holds these versions.
 set_up_python() {

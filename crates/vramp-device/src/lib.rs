@@ -4,6 +4,7 @@ pub mod cpu;
 pub mod cuda;
 mod error;
 pub mod hash;
+pub mod storage;
 
 pub use error::{Error, Result};
 
@@ -92,6 +93,10 @@ pub trait Device: Send + Sync {
     fn info(&self) -> &Info;
     /// The bytes of VRAM that no process holds.
     fn free_memory(&self) -> Result<u64>;
+    /// Its way to move bytes between files and VRAM without host memory, if the back end knows one.
+    fn storage(&self) -> Option<&dyn storage::Storage> {
+        None
+    }
 
     /// Reserves `len` addresses that start at a multiple of `align`. Touching them faults.
     fn reserve(&self, len: u64, align: u64) -> Result<Addr>;

@@ -34,6 +34,8 @@ pub struct Settings {
     pub mode: Mode,
     /// `VRAMP_KEEP_ALLOCATOR`: leave frameworks' allocators alone.
     pub keep_allocator: bool,
+    /// `VRAMP_GDS`: whether to offer files to GPUDirect Storage.
+    pub gds: Option<bool>,
     /// `VRAMP_QUIET`: print errors only.
     pub quiet: bool,
     /// `VRAMP_STATS`: where statistics go, as a pattern for a [`Destination`](crate::Destination).
@@ -99,6 +101,7 @@ impl Settings {
                 (true, true) => return Err(SettingsError::TwoModes),
             },
             keep_allocator: is_on("VRAMP_KEEP_ALLOCATOR")?,
+            gds: get("VRAMP_GDS").map(|_| is_on("VRAMP_GDS")).transpose()?,
             quiet: is_on("VRAMP_QUIET")?,
             stats: get("VRAMP_STATS").map(PathBuf::from),
             record: get("VRAMP_RECORD").map(PathBuf::from),
@@ -133,6 +136,7 @@ mod tests {
             ("VRAMP_HOST", "0"),
             ("VRAMP_QUIET", "True"),
             ("VRAMP_SAFE", "1"),
+            ("VRAMP_GDS", "0"),
             ("VRAMP_KEEP_ALLOCATOR", "yes"),
             ("VRAMP_STATS", "/s.json"),
             ("VRAMP_RECORD", "/r"),
@@ -145,6 +149,7 @@ mod tests {
             host: Some(Size::Bytes(0)),
             mode: Mode::Safe,
             keep_allocator: true,
+            gds: Some(false),
             quiet: true,
             stats: Some("/s.json".into()),
             record: Some("/r".into()),
@@ -168,7 +173,7 @@ mod tests {
 
     #[test]
     fn errors_name_the_variable_and_its_value() {
-        for variable in ["VRAMP_VRAM", "VRAMP_HOST", "VRAMP_QUIET"] {
+        for variable in ["VRAMP_VRAM", "VRAMP_HOST", "VRAMP_GDS", "VRAMP_QUIET"] {
             let message = read(&[(variable, "lots")]).unwrap_err().to_string();
             assert!(message.starts_with(&format!("{variable}: \"lots\"")), "{message}");
         }

@@ -10,6 +10,9 @@ use crate::driver::{Driver, UNIT, lock, new_handle};
 use crate::machine::Charge;
 use crate::status::{Result, Status, require};
 
+/// All the alignment that the driver promises.
+const LEAST_ALIGNMENT: u64 = 256;
+
 /// One allocation: a frame mapped at the start of a reservation. The unit after it stays unmapped.
 pub struct Block {
     pub id: u64,
@@ -27,7 +30,7 @@ pub struct Block {
 impl Block {
     /// Gives back the memory of a block that has left the table.
     pub fn release(self, start: Addr) -> Result {
-        let len = self.len.next_multiple_of(UNIT);
+        let (start, len) = (start - start % UNIT, (start % UNIT + self.len).next_multiple_of(UNIT));
         // SAFETY: the block owns the mapping, the frame and the reservation.
         unsafe {
             self.cpu.unmap(start, len)?;
@@ -41,15 +44,18 @@ impl Driver {
     pub fn allocate(&mut self, device: usize, tier: Tier, len: u64, pool: Option<Handle>) -> Result<Addr> {
         require(len > 0)?;
         let cpu = self.gpus[device].cpu;
-        let rounded = len.checked_next_multiple_of(UNIT).ok_or(Status::OutOfMemory)?;
+        let is_skewed = tier == Tier::Vram && std::env::var_os("STANDIN_LEAST_ALIGNMENT").is_some();
+        let skew = if is_skewed { LEAST_ALIGNMENT } else { 0 };
+        let rounded = len.saturating_add(skew).checked_next_multiple_of(UNIT).ok_or(Status::OutOfMemory)?;
         let _charge = self.gpus[device].vram.charge(tier, rounded)?;
         let frame = cpu.create_frame(tier, rounded)?;
-        let start = cpu.reserve(rounded + UNIT, 0).inspect_err(|_| {
+        let start = cpu.reserve(rounded + UNIT, UNIT).inspect_err(|_| {
             // SAFETY: the frame was never mapped.
             _ = unsafe { cpu.destroy_frame(frame) };
         })?;
         // SAFETY: the frame and the reservation are new.
         unsafe { cpu.map(start, &[frame], rounded) }?;
+        let start = start + skew;
         self.blocks
             .insert(start, Block { id: new_handle() as u64, device, tier, len, pool, cpu, frame, _charge });
         Ok(start)

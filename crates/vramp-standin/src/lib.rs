@@ -1,7 +1,8 @@
 //! A test-only `libcuda` over the CPU back end, strict where the driver is strict or undefined.
 //!
 //! Load it as `libcuda.so.1`. `STANDIN_VRAM_BYTES` lists the sizes of its devices, with commas
-//! between (one of 1 GiB by default). They can be peers unless `STANDIN_NO_PEERS` is set.
+//! between (one of 1 GiB by default). They can be peers unless `STANDIN_NO_PEERS` is set. With
+//! `STANDIN_LEAST_ALIGNMENT`, allocations of VRAM are aligned to 256 bytes and no more.
 //! Kernels are host functions, made known through `standinRegisterKernel`. A kernel that touches an
 //! unmapped page ends the process with `SIGSEGV`. Misuse that might crash the real driver is also
 //! reported on stderr, in a line that starts with `stand-in:`.

@@ -39,6 +39,15 @@ fn library() -> Result<*mut c_void> {
     Ok(opened)
 }
 
+/// The address of a library's symbol, or null.
+///
+/// # Safety
+/// The library must be open.
+pub(super) unsafe fn symbol_in(library: *mut c_void, name: &CStr) -> *mut c_void {
+    // SAFETY: the handle is open, and the name is a C string.
+    unsafe { LOOKUP.get().copied().unwrap_or(libc::dlsym)(library, name.as_ptr()) }
+}
+
 /// Checks that the driver's library loads, without starting the driver.
 pub fn find_driver() -> Result<()> {
     library().map(drop)
@@ -72,8 +81,8 @@ impl Symbol {
     #[cold]
     fn look_up(&self) -> *mut c_void {
         let Ok(library) = library() else { return null_mut() };
-        // SAFETY: the handle is open for good, and the name is a C string.
-        let found = unsafe { LOOKUP.get().copied().unwrap_or(libc::dlsym)(library, self.name.as_ptr()) };
+        // SAFETY: the handle is open for good.
+        let found = unsafe { symbol_in(library, self.name) };
         self.address.store(found, Ordering::Release);
         found
     }

@@ -1,6 +1,7 @@
 //! The CUDA back end, over the driver's own interface.
 
 mod driver;
+mod gds;
 mod share;
 pub mod sys;
 
@@ -281,6 +282,10 @@ impl Device for CudaDevice {
         let _scope = self.enter()?;
         // SAFETY: the call only writes its results.
         unsafe { call!(cuMemGetInfo_v2(out, &mut 0)) }
+    }
+
+    fn storage(&self) -> Option<&dyn crate::storage::Storage> {
+        Some(self)
     }
 
     fn reserve(&self, len: u64, align: u64) -> Result<Addr> {

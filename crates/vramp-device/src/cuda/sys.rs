@@ -86,6 +86,8 @@ crate::driver_functions! {
     pub(super) fn cuMemMap(start: u64, len: u64, offset: u64, frame: u64, flags: u64);
     pub(super) fn cuMemSetAccess(start: u64, len: u64, access: *const Access, count: usize);
     pub(super) fn cuMemUnmap(start: u64, len: u64);
+    pub(super) fn cuMemAlloc_v2(start: *mut u64, len: u64);
+    pub(super) fn cuMemFree_v2(start: u64);
     pub(super) fn cuMemHostAlloc(start: *mut u64, len: u64, flags: u32);
     pub(super) fn cuMemFreeHost(start: u64);
 

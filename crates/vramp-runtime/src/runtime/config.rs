@@ -24,6 +24,8 @@ pub struct Config {
     pub patience: Duration,
     /// How long a frame stays unused before it goes back to the driver: once to twice this.
     pub linger: Duration,
+    /// Whether files are offered to GPUDirect Storage. By default they are where it seems to be set up.
+    pub gds: Option<bool>,
     /// Damages the fetched page with this number, from 1, to prove that a check notices.
     pub corrupt_fetch: Option<u64>,
     /// Where to write a trace of what the program does.
@@ -46,6 +48,7 @@ impl Config {
             mode: Mode::default(),
             patience: Duration::from_secs(2),
             linger: Duration::from_secs(5),
+            gds: None,
             corrupt_fetch: None,
             record: None,
             timeline: None,
