@@ -44,6 +44,11 @@ pub enum Error {
         "waited {seconds} s for running work to let go of memory, with host memory full; raise --vram or --host"
     )]
     Timeout { seconds: u64 },
+    /// A file's bytes could not be copied, since the work before them did not end.
+    #[error(
+        "waited {seconds} s for a stream to reach a file's copies; check that its work does not wait for this thread"
+    )]
+    Stalled { seconds: u64 },
     /// The background thread panicked, so where pages are is no longer known.
     #[error("an internal error stopped vramp's background thread; please report it")]
     Broken,

@@ -2,6 +2,7 @@
 
 mod destination;
 mod error;
+mod files;
 mod host_limit;
 mod observe;
 mod operation;
@@ -11,6 +12,7 @@ mod stats;
 
 pub use destination::Destination;
 pub use error::{Error, Result, Shortage};
+pub use files::Part;
 pub use host_limit::{HostMemory, host_limit};
 pub use operation::{Blocks, Operation};
 pub use runtime::{Account, Awaited, Buffer, Config, DormantLaunch, Layout, Queue, Runtime, Use};

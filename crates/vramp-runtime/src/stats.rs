@@ -51,6 +51,16 @@ pub struct Stats {
     pub disk_read_bytes: u64,
     /// Written to disk by the pager.
     pub disk_written_bytes: u64,
+    /// Read from the program's files, on request or for file-backed buffers.
+    pub file_read_bytes: u64,
+    /// Written to the program's files.
+    pub file_written_bytes: u64,
+    /// Of the bytes read from files, those that the page cache had.
+    pub file_cached_bytes: u64,
+    /// Of the bytes read from files, those that went through cuFile.
+    pub gds_read_bytes: u64,
+    /// Of the bytes written to files, those that went through cuFile.
+    pub gds_written_bytes: u64,
     /// The number of times that a page was mapped.
     pub page_maps: u64,
     /// The time that the program's threads spent waiting for pages, added up.

@@ -465,9 +465,10 @@ impl Device for CudaDevice {
     }
 
     unsafe fn copy(&self, to: Addr, from: Addr, len: u64, stream: Stream) -> Result<()> {
-        let _scope = self.enter()?;
-        // SAFETY: the caller keeps both ranges mapped.
-        unsafe { call!(cuMemcpyAsync(to, from, len, stream.handle)) }
+        // Which stream a default handle means depends on the context.
+        let context = if stream.context == 0 { self.context() } else { stream.context };
+        // SAFETY: the stream's context is valid, and the caller keeps both ranges mapped.
+        unsafe { Scope::enter(context).and_then(|_scope| call!(cuMemcpyAsync(to, from, len, stream.handle))) }
     }
 
     unsafe fn upload(&self, to: Addr, bytes: &[u8], stream: Stream) -> Result<()> {

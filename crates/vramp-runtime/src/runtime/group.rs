@@ -166,7 +166,8 @@ fn beside(a: Stats, b: Stats) -> Stats {
         add budget_bytes, allocations, launches, launches_from_host, live_bytes, held_bytes, host_bytes,
             bytes_in, bytes_out, disk_read_bytes, disk_written_bytes, page_maps, stall_seconds,
             pinned_bytes, peak_pinned_bytes, unpaged_bytes, peak_unpaged_bytes, managed_bytes,
-            peak_managed_bytes, peak_withheld_bytes;
+            peak_managed_bytes, peak_withheld_bytes, file_read_bytes, file_written_bytes, file_cached_bytes,
+            gds_read_bytes, gds_written_bytes;
         share host_limit_bytes, peak_live_bytes, peak_held_bytes, peak_host_bytes
     )
 }

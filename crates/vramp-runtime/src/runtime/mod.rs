@@ -7,6 +7,7 @@ mod cached;
 mod card;
 mod config;
 mod dormant;
+mod file_work;
 mod group;
 mod memory;
 mod modes;
@@ -38,6 +39,7 @@ use vramp_plan::pager::{Geometry, Pager};
 use vramp_plan::size::Bytes;
 pub use work::Use;
 
+use crate::files::Files;
 use crate::observe::Observer;
 use crate::{Error, Mode, Result, Stats};
 
@@ -79,6 +81,7 @@ struct Shared {
     observer: Option<Arc<Observer>>,
     // Dropped before `memory`, whose frames they use.
     transfers: Mutex<vramp_device::Result<Transfers>>,
+    files: Files,
     memory: memory::Memory,
 }
 
@@ -99,6 +102,7 @@ impl Runtime {
         let geometry = Geometry::new(config.vram, config.host, device.info().granularity);
         let mut pager = modes::pager(geometry, &config);
         pager.delegate_studies();
+        let files = Files::new(device.clone(), &config, pager.page_bytes());
         let state = State {
             pager,
             queues: Default::default(),
@@ -122,6 +126,7 @@ impl Runtime {
             wake_mover: Condvar::new(),
             group: OnceLock::new(),
             transfers: Mutex::new(Ok(transfers)),
+            files,
             observer,
             memory,
             device,
@@ -190,7 +195,7 @@ impl Runtime {
             bytes_out: counters.bytes_out,
             page_maps: counters.maps,
             stall_seconds: state.stalled.as_secs_f64(),
-            ..Stats::default()
+            ..self.shared.files.stats()
         }
     }
 
@@ -214,6 +219,7 @@ impl Runtime {
         shared.finish_steps(state);
         let mut transfers = shared.transfers.lock();
         *transfers = Err(vramp_device::Error::Unavailable("the device is being reset".into()));
+        shared.files.clear();
         reset();
         *transfers = Transfers::new(shared.device.clone(), None);
         transfers.iter_mut().for_each(|transfers| transfers.observer = shared.observer.clone());

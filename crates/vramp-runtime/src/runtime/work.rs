@@ -234,6 +234,7 @@ impl Runtime {
     /// All of the context's work must have finished.
     pub unsafe fn forget_context(&self, context: usize) {
         self.wake();
+        self.shared.files.forget_context(context);
         self.shared.observer.iter().for_each(|observer| observer.forget_contexts(|other| other == context));
         let state = &mut *self.shared.lock();
         state.queues.close(|other| other == context, &*self.shared.device, &mut state.pager.clocks);

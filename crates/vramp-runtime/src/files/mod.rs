@@ -1,0 +1,117 @@
+//! Moves bytes between files and device memory, piece by piece through staging buffers.
+//!
+//! Workers do the file's side of each piece, and never wait for a stream. The calling thread queues the
+//! device's side on one stream, which puts it in order with that stream's other work.
+
+mod pieces;
+mod pipeline;
+mod staging;
+mod workers;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+pub use pieces::Part;
+pub(crate) use pipeline::Target;
+pub(crate) use staging::Holder;
+use staging::Staging;
+use vramp_device::{Device, Stream};
+use vramp_io::File;
+use workers::Workers;
+
+use crate::{Config, Result, Stats};
+
+/// The size of a piece, unless pages are smaller: the largest request that disks commonly take whole.
+const PIECE_BYTES: u64 = 4 << 20;
+/// How many pieces are under way at once.
+const DEPTH: usize = 16;
+
+/// The way that a piece took between its file and its staging buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Route {
+    CachedRead,
+    DiskRead,
+    DiskWrite,
+    GdsRead,
+    GdsWrite,
+}
+
+/// What one device needs to read and write files. It takes no thread and no memory before its first use.
+pub(crate) struct Files {
+    device: Arc<dyn Device>,
+    workers: Workers,
+    staging: Staging,
+    /// The idle streams of fills.
+    lanes: Mutex<Vec<Stream>>,
+    /// The bytes that have taken each route.
+    moved: [AtomicU64; 5],
+}
+
+/// The size of a piece and the depth. `VRAMP_TEST_PIECES=MIBxDEPTH` sets them for measurements.
+fn shape(page_bytes: u64) -> (u64, usize) {
+    let asked = std::env::var("VRAMP_TEST_PIECES").ok().and_then(|text| {
+        let (mebibytes, depth) = text.split_once('x')?;
+        Some((mebibytes.parse::<u64>().ok()?.clamp(1, 64) << 20, depth.parse::<usize>().ok()?.clamp(1, 256)))
+    });
+    asked.unwrap_or((PIECE_BYTES.min(page_bytes), DEPTH))
+}
+
+impl Files {
+    pub fn new(device: Arc<dyn Device>, config: &Config, page_bytes: u64) -> Files {
+        let (piece_bytes, depth) = shape(page_bytes);
+        Files {
+            workers: Workers::new(depth, config.on_background_start),
+            staging: Staging::new(device.clone(), piece_bytes, depth),
+            lanes: Mutex::default(),
+            moved: Default::default(),
+            device,
+        }
+    }
+
+    /// Reads `parts` into mapped frames for the pager, and returns once no copy is running, even if it
+    /// fails. It waits for no stream of the program's, and has staging that no such stream can take.
+    #[allow(dead_code)]
+    pub fn fill(&self, file: &File, parts: &[Part]) -> Result<()> {
+        let idle = self.lanes.lock().pop();
+        let stream = idle.map_or_else(|| self.device.create_stream(), Ok)?;
+        let target = Target { holder: Holder::Pager, stream, around: &|_, copy| Ok(copy()?) };
+        // SAFETY: the lane is this call's own, and the pager keeps the frames mapped until it returns.
+        let (read, drained) = unsafe { (self.read(file, parts, &target), self.device.synchronize(stream)) };
+        self.lanes.lock().push(stream);
+        read.and(drained.map_err(Into::into))
+    }
+
+    /// Forgets the copies on the streams of a context, which have all run.
+    pub fn forget_context(&self, context: usize) {
+        self.staging.forget_context(context);
+    }
+
+    /// Gives back what a reset of the device would destroy. No transfer may be under way.
+    pub fn clear(&self) {
+        self.staging.clear();
+        // SAFETY: the lanes are its own, and idle.
+        self.lanes.lock().drain(..).for_each(|lane| _ = unsafe { self.device.destroy_stream(lane) });
+    }
+
+    /// The figures of files, with all others zero.
+    pub fn stats(&self) -> Stats {
+        let moved = |route: Route| self.moved[route as usize].load(Relaxed);
+        let [cached, gds_read, gds_written] = [Route::CachedRead, Route::GdsRead, Route::GdsWrite].map(moved);
+        Stats {
+            file_read_bytes: cached + gds_read + moved(Route::DiskRead),
+            file_written_bytes: gds_written + moved(Route::DiskWrite),
+            file_cached_bytes: cached,
+            gds_read_bytes: gds_read,
+            gds_written_bytes: gds_written,
+            ..Stats::default()
+        }
+    }
+}
+
+impl Drop for Files {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
