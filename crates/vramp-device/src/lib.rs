@@ -115,6 +115,10 @@ pub trait Device: Send + Sync {
     unsafe fn map(&self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()>;
     /// Unmaps whole, adjacent mappings at once, without waiting for any stream.
     unsafe fn unmap(&self, start: Addr, len: u64) -> Result<()>;
+    /// Lets the host use a whole mapping of a host frame, at the same address, until it is unmapped.
+    unsafe fn open_to_host(&self, _start: Addr, _len: u64) -> Result<()> {
+        Ok(())
+    }
     /// Takes a little memory that both the host and kernels can use at the address returned.
     fn create_mailbox(&self, len: u64) -> Result<Addr>;
     /// Returns a mailbox that no work uses.

@@ -159,6 +159,7 @@ fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp_runtime::R
     let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
     let mut config = Config::new(budget, host_limit);
     (config.policy, config.mode, config.gds) = (settings.policy, settings.mode, settings.gds);
+    config.disk = settings.disk.clone();
     config.on_background_start = hook::bypass_on_this_thread;
     [config.record, config.timeline] = [&settings.record, &settings.timeline]
         .map(|pattern| pattern.as_ref().map(|pattern| destination(pattern, ordinal)));

@@ -66,6 +66,8 @@ pub fn failure(error: Error) -> Status {
         Error::Device(DeviceError::OutOfMemory { .. }) | Error::Unshareable { .. } => sys::OUT_OF_MEMORY,
         Error::Device(DeviceError::Driver { code, .. }) => code,
         Error::Device(DeviceError::Unavailable(_)) => sys::NOT_SUPPORTED,
+        Error::File(error) if error.is_full() => sys::OUT_OF_MEMORY,
+        Error::File(_) => sys::OPERATING_SYSTEM,
         Error::Broken => sys::UNKNOWN,
         _ => sys::INVALID_VALUE,
     }
@@ -94,7 +96,7 @@ fn paged(stats: &Stats) -> Vec<String> {
     let (live, held, budget) =
         (Bytes(stats.peak_live_bytes), Bytes(stats.peak_held_bytes), Bytes(stats.budget_bytes));
     let memory = format!("at most {live} live and {held} of VRAM held, in a budget of {budget}");
-    if stats.peak_host_bytes == 0 {
+    if stats.peak_host_bytes == 0 && stats.bytes_in == 0 {
         return vec![format!("{memory}; nothing was paged")];
     }
     let (fetched, evicted, host) =
@@ -108,7 +110,12 @@ fn paged(stats: &Stats) -> Vec<String> {
             stats.launches
         )
     });
-    [memory, paging].into_iter().chain(from_host).collect()
+    let spilled = (stats.peak_disk_bytes > 0).then(|| {
+        let [read, written, most] =
+            [stats.disk_read_bytes, stats.disk_written_bytes, stats.peak_disk_bytes].map(Bytes);
+        format!("read {read} from disk and wrote {written}, in at most {most} of space")
+    });
+    [memory, paging].into_iter().chain(spilled).chain(from_host).collect()
 }
 
 /// A device's own figures, which are told if there are several.

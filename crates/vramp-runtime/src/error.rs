@@ -16,6 +16,9 @@ pub enum Error {
     /// Every tier is full.
     #[error("no room for {asked} beside the {live} in use: {shortage}")]
     OutOfMemory { asked: Bytes, live: Bytes, shortage: Shortage },
+    /// File-backed buffers have used up the heap's addresses.
+    #[error("no room for {asked} of a file in the heap's {heap} of addresses; map less at a time")]
+    OutOfAddresses { asked: Bytes, heap: Bytes },
     /// A buffer cannot be kept in VRAM for another process.
     #[error(
         "cannot share {bytes} with another process: it must stay in VRAM, where vramp has {limit} and {pinned} is pinned already; raise --vram or share less"
@@ -26,6 +29,20 @@ pub enum Error {
         "a VRAM budget of {budget} is below the least of {least}; raise --vram or free memory on the GPU"
     )]
     BudgetTooSmall { budget: Bytes, least: Bytes },
+    /// The buffers would not fit in a lower budget.
+    #[error(
+        "a budget of {budget} cannot hold the pinned buffers and those that the other tiers have no room for; unpin or free some first"
+    )]
+    BudgetInUse { budget: Bytes },
+    /// The heap was laid out for a lower budget.
+    #[error("a budget of {budget} is above the {most} that the device started with; set it before first use")]
+    BudgetTooLarge { budget: Bytes, most: Bytes },
+    /// The disk tier cannot work with the other settings.
+    #[error("--disk {0}")]
+    UnfitDisk(String),
+    /// An unlock without a lock.
+    #[error("the buffer at {address:#x} is not pinned; unpin once for each pin")]
+    NotLocked { address: Addr },
     /// An allocation of nothing, or with an alignment that is not a power of two.
     #[error(
         "cannot allocate {bytes} bytes aligned to {align}: the size must be above 0, and the alignment a power of two up to 1 GiB"
@@ -60,19 +77,33 @@ pub enum Error {
     Device(#[from] vramp_device::Error),
 }
 
-/// What bounds each tier when both are full.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What bounds each tier when all are full.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shortage {
     pub(crate) vram: Bytes,
     pub(crate) unpaged: Bytes,
     pub(crate) is_card_full: bool,
     pub(crate) host: Bytes,
     pub(crate) is_pinning_refused: bool,
+    pub(crate) disk: DiskShortage,
+}
+
+/// Why the disk is of no more help.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum DiskShortage {
+    Unused,
+    /// It has room, but what is asked for must be in memory all at once.
+    OutOfReach,
+    AtCap {
+        file: String,
+        cap: Bytes,
+    },
+    Full(vramp_io::Error),
 }
 
 impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Shortage { vram, unpaged, is_card_full, host, is_pinning_refused } = *self;
+        let Shortage { vram, unpaged, is_card_full, host, is_pinning_refused, ref disk } = *self;
         match (is_card_full, unpaged) {
             (true, Bytes(0)) => write!(f, "other processes and the driver leave only {vram} of VRAM"),
             (true, _) => write!(
@@ -87,6 +118,16 @@ impl fmt::Display for Shortage {
         match is_pinning_refused {
             true => write!(f, ", and the system refuses to pin more than {host} of host memory"),
             false => write!(f, ", and host memory is at its cap of {host}"),
+        }?;
+        match disk {
+            DiskShortage::Unused => Ok(()),
+            DiskShortage::OutOfReach => {
+                write!(f, "; pinned buffers and those of one launch cannot be on disk")
+            }
+            DiskShortage::AtCap { file, cap } => {
+                return write!(f, ", as is {file} at {cap}; raise --vram, --host or the size in --disk");
+            }
+            DiskShortage::Full(error) => return write!(f, "; {error}"),
         }?;
         f.write_str(match (is_card_full, is_pinning_refused) {
             (false, false) => "; raise --vram or --host",

@@ -1,6 +1,7 @@
 //! The vramp runtime: one memory budget for a process, pooled and paged.
 
 mod destination;
+mod disk;
 mod error;
 mod files;
 mod host_limit;
@@ -11,6 +12,7 @@ pub mod settings;
 mod stats;
 
 pub use destination::Destination;
+pub use disk::{Disk, DiskError};
 pub use error::{Error, Result, Shortage};
 pub use files::Part;
 pub use host_limit::{HostMemory, host_limit};

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use vramp_plan::policy::{Policy, PolicyError};
 use vramp_plan::size::{Size, SizeError};
 
+use crate::{Disk, DiskError};
+
 /// The smallest VRAM budget, in bytes, that the pager can work in.
 pub const MIN_BUDGET: u64 = 16 << 20;
 
@@ -28,6 +30,8 @@ pub struct Settings {
     pub vram: Option<Size>,
     /// `VRAMP_HOST`: the most host memory to pin. At zero, nothing can be paged.
     pub host: Option<Size>,
+    /// `VRAMP_DISK`: where pages go that host memory has no room for.
+    pub disk: Option<Disk>,
     /// `VRAMP_POLICY`: how pages are chosen to move.
     pub policy: Policy,
     /// `VRAMP_SAFE` or `VRAMP_CHECK`.
@@ -59,6 +63,9 @@ pub enum SettingsError {
         /// What is wrong with its value.
         cause: SizeError,
     },
+    /// `VRAMP_DISK` is no folder and size.
+    #[error("VRAMP_DISK: {0}")]
+    Disk(#[from] DiskError),
     /// `VRAMP_POLICY` names no policy.
     #[error("VRAMP_POLICY: {0}")]
     Policy(#[from] PolicyError),
@@ -92,6 +99,7 @@ impl Settings {
         Ok(Settings {
             vram: size("VRAMP_VRAM")?,
             host: size("VRAMP_HOST")?,
+            disk: get("VRAMP_DISK").map(|text| Disk::parse(&text)).transpose()?,
             policy: get("VRAMP_POLICY")
                 .map_or(Ok(Policy::default()), |name| name.to_string_lossy().parse())?,
             mode: match (is_on("VRAMP_SAFE")?, is_on("VRAMP_CHECK")?) {
@@ -134,6 +142,7 @@ mod tests {
         let settings = read(&[
             ("VRAMP_VRAM", "50%"),
             ("VRAMP_HOST", "0"),
+            ("VRAMP_DISK", "/d:1G"),
             ("VRAMP_QUIET", "True"),
             ("VRAMP_SAFE", "1"),
             ("VRAMP_GDS", "0"),
@@ -147,6 +156,7 @@ mod tests {
             policy: Policy::Predict,
             vram: Some(Size::Percent(50.0)),
             host: Some(Size::Bytes(0)),
+            disk: Some(Disk { dir: "/d".into(), size: Some(Size::Bytes(1 << 30)) }),
             mode: Mode::Safe,
             keep_allocator: true,
             gds: Some(false),

@@ -29,6 +29,12 @@ pub struct Stats {
     pub host_bytes: u64,
     /// The most pinned host memory held at once.
     pub peak_host_bytes: u64,
+    /// The cap on the spill file.
+    pub disk_limit_bytes: u64,
+    /// The disk space that it takes.
+    pub disk_bytes: u64,
+    /// The most that it took at once.
+    pub peak_disk_bytes: u64,
     /// Live buffers that cannot be paged, since a texture, a stream or another process addresses them.
     pub pinned_bytes: u64,
     /// The most that was pinned at once.
@@ -47,9 +53,9 @@ pub struct Stats {
     pub bytes_in: u64,
     /// Copied out of VRAM by the pager.
     pub bytes_out: u64,
-    /// Read from disk by the pager.
+    /// Read from the spill file.
     pub disk_read_bytes: u64,
-    /// Written to disk by the pager.
+    /// Written to the spill file.
     pub disk_written_bytes: u64,
     /// Read from the program's files, on request or for file-backed buffers.
     pub file_read_bytes: u64,

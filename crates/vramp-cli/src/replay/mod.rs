@@ -84,7 +84,7 @@ fn whole<T: FromStr>(text: &str) -> Result<T> {
 fn setup(args: &Args) -> Setup {
     let link = Link::new(args.link);
     let link = Link { both_ways: args.link_both.unwrap_or(link.both_ways), ..link };
-    Setup { vram: None, policy: args.policy, link }
+    Setup { policy: args.policy, link, ..Setup::default() }
 }
 
 /// The figures, and what the user must know to trust them.

@@ -15,10 +15,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
-use vramp_runtime::Settings;
+use vramp_runtime::{Disk, Mode, Settings};
 
 pub use self::allocators::set_up_allocators;
 use self::child::{Child, Ending};
@@ -33,6 +34,7 @@ Sizes read like 16G, 16GiB, \"16 gb\", 1.5g or 50%. All units are binary.
 
 Examples:
   vramp run --vram 12GiB -- python train.py
+  vramp run --vram 4GiB --host 4GiB --disk /scratch:100GiB -- python serve.py
   vramp run --vram 50% --host 64G --stats stats.json -- ./solver input.dat
   mpirun -n 4 vramp run --vram 20% --stats rank-%p.json -- ./solver";
 
@@ -54,6 +56,9 @@ pub struct Args {
     /// The most host memory to pin [default: most of the available RAM] [env: VRAMP_HOST]
     #[arg(long, value_name = "SIZE", value_parser = sizes::host, allow_hyphen_values = true)]
     host: Option<Size>,
+    /// Page to a folder on disk once host memory is full [default size: most of its free space] [env: VRAMP_DISK]
+    #[arg(long, value_name = "DIR[:SIZE]", value_parser = OsStringValueParser::new().try_map(|text| Disk::parse(&text)))]
+    disk: Option<Disk>,
     /// How to choose the pages that move: predict or lru [default: predict] [env: VRAMP_POLICY]
     #[arg(long, value_name = "NAME")]
     policy: Option<Policy>,
@@ -100,6 +105,9 @@ fn launch(args: &Args) -> Result<Ending> {
     let (program, arguments) = args.command.split_first().context("no program to run")?;
     if let Err(error) = child::find(program.as_ref(), environment.get("PATH")) {
         return Ok(not_started(program.as_ref(), &error));
+    }
+    if let Some(disk) = &settings.disk {
+        disk.examine().context("--disk")?.iter().filter(|_| !settings.quiet).for_each(say);
     }
     vramp_device::cuda::find_driver()?;
 
@@ -151,6 +159,7 @@ fn settle(args: &Args, environment: &mut Environment) -> Result<Settings> {
     let flags = [
         ("VRAMP_VRAM", args.vram.map(|size| size.to_string().into())),
         ("VRAMP_HOST", args.host.map(|size| size.to_string().into())),
+        ("VRAMP_DISK", args.disk.as_ref().map(Disk::text)),
         ("VRAMP_POLICY", args.policy.map(|policy| policy.to_string().into())),
         ("VRAMP_SAFE", has_mode.then(|| switch(args.safe))),
         ("VRAMP_CHECK", has_mode.then(|| switch(args.check))),
@@ -173,7 +182,20 @@ fn settle(args: &Args, environment: &mut Environment) -> Result<Settings> {
     }
     files::anchor(environment)?;
     let lookup = |variable| environment.get(variable).map(OsString::from);
-    let settings = Settings::from_lookup(lookup)?;
+    let mut settings = Settings::from_lookup(lookup)?;
+    if let Some(disk) = &mut settings.disk {
+        ensure!(
+            settings.mode != Mode::Safe,
+            "--safe keeps every page in memory, so it cannot go with --disk; choose one"
+        );
+        ensure!(
+            settings.host != Some(Size::Bytes(0)),
+            "--disk moves pages through host memory; raise --host"
+        );
+        // The program may change its directory.
+        disk.dir = std::path::absolute(&disk.dir).context("--disk: cannot find the current folder")?;
+        environment.set("VRAMP_DISK", disk.text());
+    }
     files::check(&settings)?;
     Ok(settings)
 }

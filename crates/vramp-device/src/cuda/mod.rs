@@ -358,6 +358,13 @@ impl Device for CudaDevice {
         Ok(())
     }
 
+    unsafe fn open_to_host(&self, start: Addr, len: u64) -> Result<()> {
+        let access = sys::Access { location: self.location(Tier::Host), flags: sys::ACCESS_READ_WRITE };
+        let _scope = self.enter()?;
+        // SAFETY: the caller owns the mapping.
+        unsafe { call!(cuMemSetAccess(start, len, &access, 1)) }
+    }
+
     fn create_mailbox(&self, len: u64) -> Result<Addr> {
         let _scope = self.enter()?;
         // SAFETY: the call only writes its result.

@@ -14,6 +14,7 @@ pub const OUT_OF_MEMORY: Status = 2;
 pub const DEINITIALIZED: Status = 4;
 pub const NO_DEVICE: Status = 100;
 pub const INVALID_CONTEXT: Status = 201;
+pub const OPERATING_SYSTEM: Status = 304;
 pub const INVALID_HANDLE: Status = 400;
 pub const NOT_FOUND: Status = 500;
 pub const NOT_READY: Status = 600;

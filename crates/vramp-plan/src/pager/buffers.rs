@@ -31,6 +31,15 @@ pub struct Ask {
     pub tag: u32,
 }
 
+impl Ask {
+    #[inline]
+    pub(super) fn need(self) -> Need {
+        // The extra byte keeps a pointer one past the end from naming the next buffer.
+        let len = (self.bytes + 1).next_multiple_of(GRAIN);
+        Need { len, align: self.align.max(GRAIN), stream: self.stream }
+    }
+}
+
 /// How hard to try.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -91,7 +100,12 @@ pub(super) struct Buffer {
     /// The point in its stream from which it may be used.
     pub born: Option<Mark>,
     pub uses: Marks,
+    /// Whether it stays where it is until it is freed.
     pub pinned: bool,
+    /// How many times it has been locked in place and not yet unlocked.
+    pub locks: u32,
+    /// Whether its first bytes came from a file.
+    pub is_filed: bool,
     /// It has no bytes in pages that were unmapped before this many allocations.
     pub filled_since: u64,
     /// Whether its stream is a guess.
@@ -108,6 +122,11 @@ impl Buffer {
     #[inline]
     pub fn range(&self) -> Range<u64> {
         self.start..self.start + self.len
+    }
+
+    #[inline]
+    pub fn is_pinned(&self) -> bool {
+        self.pinned || self.locks > 0
     }
 
     /// Makes it another buffer in the same place.
@@ -180,9 +199,7 @@ impl Pager {
         if ask.bytes.max(ask.align) > u64::from(self.capacity()) << self.page_shift {
             return Err(Refusal);
         }
-        // The extra byte keeps a pointer one past the end from naming the next buffer.
-        let len = (ask.bytes + 1).next_multiple_of(GRAIN);
-        let need = Need { len, align: ask.align.max(GRAIN), stream: ask.stream };
+        let need = ask.need();
         let is_small = ask.bytes.max(ask.align) <= self.page_bytes() / SMALL_PER_PAGE;
         let first_heap = usize::from(!is_small);
 
@@ -198,7 +215,23 @@ impl Pager {
                     .ok_or(Refusal)?
             }
         };
-        let (block, start) = self.heaps[heap].take(spot, len);
+        let slot = self.add_buffer(ask, born, heap, spot);
+        let Buffer { start, pinned, .. } = self.buffers[slot];
+        let (pages, mut all_resident) = (self.pages_of(self.buffers[slot].range()), true);
+        for page in pages.clone().map(PageId) {
+            self.move_in(page, slot);
+            all_resident &= self.pages[page].is_resident();
+        }
+        self.note_growth();
+        self.count_in(slot);
+        let request = if all_resident { None } else { self.request_backing(pages, pinned) };
+        Ok(Allocation { start, request })
+    }
+
+    /// Makes a buffer at a spot that was just found, and returns its slot. It is in no page yet.
+    #[inline]
+    pub(super) fn add_buffer(&mut self, ask: Ask, born: Option<Mark>, heap: usize, spot: Spot) -> u32 {
+        let (block, start) = self.heaps[heap].take(spot, ask.need().len);
         let (serial, block) = (self.counters.allocations, Block { heap, id: block });
         let mut uses = Marks::default();
         born.into_iter().for_each(|mark| uses.add(mark));
@@ -210,6 +243,8 @@ impl Pager {
             born,
             uses,
             pinned,
+            locks: 0,
+            is_filed: false,
             filled_since: serial,
             is_doubted: false,
             named_in: 0,
@@ -217,19 +252,15 @@ impl Pager {
             tag: ask.tag,
             block,
         };
-        let pages = self.pages_of(buffer.range());
-        let slot = self.buffers.insert(buffer);
-        self.pages.reach(pages.end);
-        let mut all_resident = true;
-        for page in pages.clone().map(PageId) {
-            self.move_in(page, slot);
-            all_resident &= self.pages[page].is_resident();
-        }
+        self.pages.reach(self.pages_of(buffer.range()).end);
+        self.buffers.insert(buffer)
+    }
+
+    /// Comes after live pages have grown against VRAM's limit.
+    #[inline]
+    pub(super) fn note_growth(&mut self) {
         self.outlook.has_overflowed |= !self.fits();
         self.learn_if_near_budget();
-        self.count_in(slot);
-        let request = if all_resident { None } else { self.request_backing(pages, pinned) };
-        Ok(Allocation { start, request })
     }
 
     #[inline]
@@ -257,7 +288,7 @@ impl Pager {
                 (steps, new_pages) = (steps + 1, new_pages + 1);
                 continue;
             };
-            if page.guard.as_ref().is_some_and(|guard| !self.clocks.precede(guard, born)) {
+            if page.is_filed() || page.guard.as_ref().is_some_and(|guard| !self.clocks.precede(guard, born)) {
                 return None;
             }
             // A dead page has dropped its bytes, so a missed pointer to them must go on faulting.
@@ -276,7 +307,7 @@ impl Pager {
                 steps += u32::from(!page.is_resident());
             }
         }
-        (new_pages == 0 || self.live_pages + new_pages <= self.capacity()).then_some(steps)
+        (new_pages == 0 || self.homeless_pages() + new_pages <= self.capacity()).then_some(steps)
     }
 
     /// Whether a dead page can have back the frame that it is still mapped to.
@@ -291,12 +322,13 @@ impl Pager {
     }
 
     #[inline]
-    fn move_in(&mut self, id: PageId, slot: u32) {
+    pub(super) fn move_in(&mut self, id: PageId, slot: u32) {
         let Buffer { start, born, pinned, .. } = self.buffers[slot];
         let page = &self.pages[id];
         if !page.is_live() {
             self.live_pages += 1;
-            if let Some(frame) = page.mapping.filter(|_| self.can_revive(id, page, born)) {
+            if let Some(frame) = page.mapping.filter(|_| !page.is_filed() && self.can_revive(id, page, born))
+            {
                 self.hand_over(frame, id);
                 self.pages[id].place = Place::Vram { frame, copy: None };
             }
@@ -306,7 +338,7 @@ impl Pager {
             self.pages[id].last_use = self.counters.launches;
             self.eviction.epoch += 1;
         }
-        self.drop_copy(id);
+        self.drop_copies(id);
         let buffers = &mut self.pages[id].buffers;
         match buffers.last() {
             Some(&(last, _)) if last > start => {
@@ -314,15 +346,10 @@ impl Pager {
             }
             _ => buffers.push((start, slot)),
         }
+        self.recount(id);
         if pinned {
             self.pin_page(id);
         }
-    }
-
-    #[inline]
-    pub(super) fn pin_page(&mut self, id: PageId) {
-        self.pinned_pages += u32::from(self.pages[id].pins == 0);
-        self.pages[id].pins += 1;
     }
 
     /// Frees the buffer that starts at `start`. Its bytes are dead once the work now on `stream`,
@@ -372,6 +399,7 @@ impl Pager {
         let buffer = &mut self.buffers[slot];
         let is_alike = buffer.len == ask.bytes
             && buffer.start & (ask.align - 1) == 0
+            && !(buffer.is_filed || buffer.locks > 0)
             && buffer.pinned == (buffer.start < self.small_region);
         (is_alike && ask.stream == Some(freed.stream) && self.clocks.precede(&buffer.uses, born))
             .then_some(())?;
@@ -394,7 +422,7 @@ impl Pager {
     /// Takes a buffer that was freed at `point` out of its pages, and gives its block to the heap.
     fn vacate(&mut self, slot: u32, point: Option<Mark>) {
         let buffer = &mut self.buffers[slot];
-        let (start, range, block, pinned) = (buffer.start, buffer.range(), buffer.block, buffer.pinned);
+        let (start, range, block, pinned) = (buffer.start, buffer.range(), buffer.block, buffer.is_pinned());
         let last = std::mem::take(&mut buffer.uses);
         self.buffers.spare.push(slot);
         // Pages that it pinned may now leave.
@@ -411,11 +439,13 @@ impl Pager {
                 _ => Some(page.buffers.remove(page.buffers.partition_point(|&(other, _)| other < start))),
             };
             if pinned {
-                page.pins -= 1;
-                self.pinned_pages -= u32::from(page.pins == 0);
+                self.unpin_page(id);
             }
-            self.live_pages -= u32::from(!page.is_live());
-            self.drop_copy(id);
+            if !self.pages[id].is_live() {
+                self.live_pages -= 1;
+                self.filed_pages -= u32::from(self.pages[id].is_filed());
+            }
+            self.drop_copies(id);
             self.tidy(id);
         }
         if self.clocks.precede(&last, point) {
@@ -425,7 +455,7 @@ impl Pager {
         }
     }
 
-    fn free_deferred(&mut self) {
+    pub(super) fn free_deferred(&mut self) {
         for (block, _) in self.deferred.extract_if(.., |(_, marks)| self.clocks.have_passed(marks)) {
             self.heaps[block.heap].free(block.id, None);
         }

@@ -16,7 +16,7 @@ impl Pager {
     /// that names it makes them count again. A pinned buffer keeps them.
     pub fn blank(&mut self, buffer: BufferInfo) {
         let state = &mut self.buffers[buffer.id.slot];
-        if state.pinned || std::mem::replace(&mut state.filled_since, BLANK) == BLANK {
+        if state.is_pinned() || state.is_filed || std::mem::replace(&mut state.filled_since, BLANK) == BLANK {
             return;
         }
         let (range, work) = (buffer.start..buffer.start + buffer.bytes, self.clocks.unfinished());
@@ -24,7 +24,7 @@ impl Pager {
             self.leave_remains(id, range.clone(), &work);
             // That work may reach it through a missed pointer, which must not find other bytes.
             work.iter().for_each(|mark| self.pages[id].add_use(mark));
-            self.drop_copy(id);
+            self.drop_copies(id);
             self.tidy(id);
         }
     }

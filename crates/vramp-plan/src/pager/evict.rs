@@ -4,8 +4,9 @@
 use std::collections::VecDeque;
 
 use super::page::{Page, Place, Saved};
+use super::spill::Purpose;
 use super::steps::QUEUE_DEPTH;
-use super::{FrameId, PageId, Pager, Step, Tier};
+use super::{Extents, FrameId, Hash, PageId, Pager, Step, Tier};
 
 /// A page that will be freed unread is never fetched back, so its absence counts this much more.
 const DYING_BONUS: u64 = 3;
@@ -69,8 +70,8 @@ impl Pager {
     pub(super) fn next_victim(&mut self) -> Option<PageId> {
         self.best_victim().or_else(|| {
             let is_out_of_date = self.eviction.ranked_at != self.eviction.epoch;
-            (is_out_of_date && (self.eviction.ranked.is_empty() || !self.outlook.has_forecast()))
-                .then_some(())?;
+            let is_spent = self.eviction.ranked.is_empty() || !self.can_back(1);
+            (is_out_of_date && (is_spent || !self.outlook.has_forecast())).then_some(())?;
             self.rank_victims();
             self.best_victim()
         })
@@ -79,6 +80,7 @@ impl Pager {
     pub(super) fn evict(&mut self, id: PageId) -> Option<Step> {
         self.pages[id].leaving = true;
         self.eviction.leaving += 1;
+        self.recount(id);
         self.note_away(id, true);
         if self.pages[id].mapping.is_some() {
             return Some(self.begin_unmap(id));
@@ -106,7 +108,7 @@ impl Pager {
     /// is none if a far better one only has to finish work that is not stalled.
     pub(super) fn best_victim(&mut self) -> Option<PageId> {
         let (now, mut least_absence, mut crowded) = (self.counters.launches, 0, None);
-        let mut index = self.eviction.ranked.len();
+        let (mut index, can_back) = (self.eviction.ranked.len(), self.can_back(1));
         while index > 0 {
             index -= 1;
             let (due, id, last_use) = self.eviction.ranked[index];
@@ -115,6 +117,8 @@ impl Pager {
                 break;
             } else if !is_candidate(page) || page.last_use != last_use {
                 self.eviction.ranked.remove(index);
+            } else if !can_back && !page.is_filed() {
+                continue;
             } else if self.clocks.have_passed(&page.uses) {
                 if !self.outlook.is_crowded(page.due) {
                     return Some(id);
@@ -149,6 +153,7 @@ impl Pager {
     #[inline]
     pub(super) fn stay(&mut self, id: PageId) {
         self.eviction.leaving -= u32::from(std::mem::take(&mut self.pages[id].leaving));
+        self.recount(id);
     }
 
     /// The check or the save for the victim that has waited longest for one.
@@ -160,12 +165,19 @@ impl Pager {
                 self.eviction.unsaved.pop_front();
                 continue;
             };
-            let extents = self.extents(id);
-            let step = if let Some(Saved { hash: Some(_), .. }) = copy {
+            let (is_filed, is_stored) = (page.is_filed(), page.stored.is_some());
+            let extents =
+                if is_filed { Extents::from_elem(0..self.page_bytes(), 1) } else { self.extents(id) };
+            let needs_only_check = match copy {
+                Some(copy) => copy.hash.is_some(),
+                None => is_filed || (is_stored && !self.deserves_host_frame(id)),
+            };
+            let step = if needs_only_check {
                 self.traffic.checks += 1;
                 Step::Check { page: id, frame, extents }
             } else {
-                let to = match copy.map_or_else(|| self.take_host_frame(), |copy| Ok(copy.frame)) {
+                let to = copy.map_or_else(|| self.take_host_frame(Purpose::Departure), |copy| Ok(copy.frame));
+                let to = match to {
                     Ok(to) => to,
                     Err(step) => return step,
                 };
@@ -180,12 +192,39 @@ impl Pager {
         None
     }
 
+    pub(super) fn finish_check(&mut self, id: PageId, hash: Option<Hash>) {
+        self.traffic.checks -= 1;
+        let page = &mut self.pages[id];
+        let Place::Vram { frame, copy } = page.place else { unreachable!() };
+        let known = copy.map_or(page.stored.and_then(|stored| stored.hash), |copy| copy.hash);
+        if hash.is_some() && hash == known {
+            page.place = Place::Standby { frame, copy };
+            return;
+        }
+        page.place = Place::Vram { frame, copy: copy.map(|copy| Saved { hash: None, ..copy }) };
+        let was_filed = page.is_filed();
+        // There may be no room for one more page outside VRAM, which only its files had to hold.
+        if was_filed && !self.can_back(1) {
+            self.stay(id);
+            self.traffic.arrived.push(id);
+        }
+        self.drop_stored(id);
+    }
+
+    pub(super) fn finish_save(&mut self, id: PageId, frame: FrameId, copy: Saved, extents: &Extents) {
+        let page = &mut self.pages[id];
+        (page.place, page.hashed) = (Place::Standby { frame, copy: Some(copy) }, extents.clone());
+        if page.stored.is_some_and(|stored| copy.hash.is_none() || stored.hash != copy.hash) {
+            self.drop_stored(id);
+        }
+    }
+
     /// Frees the frame of the page that has been on standby longest.
     pub(super) fn reclaim_standby(&mut self) -> Option<FrameId> {
         while let Some(id) = self.eviction.standby.pop_front() {
             let page = &mut self.pages[id];
             if let (Place::Standby { frame, copy }, true, false) = (page.place, page.leaving, page.moving) {
-                page.place = Place::Host(copy);
+                page.place = copy.map_or(Place::Stored, Place::Host);
                 self.stay(id);
                 self.frames.give_back(frame, None);
                 return Some(frame);
@@ -203,7 +242,7 @@ impl Pager {
             let page = &mut self.pages[id];
             // A page on standby that is not leaving will give up neither of its frames by itself.
             if let (Place::Standby { frame, copy }, false, false) = (page.place, page.leaving, page.moving) {
-                page.place = Place::Vram { frame, copy: Some(copy) };
+                page.place = Place::Vram { frame, copy };
             }
             self.drop_copy(id)
         })

@@ -14,9 +14,11 @@ pub enum Tier {
     Vram,
     /// In pinned host memory.
     Host,
+    /// In the spill file, which only host frames are copied to and from.
+    Disk,
 }
 
-/// A page-sized block of physical memory.
+/// A page-sized block of physical memory, or of the spill file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FrameId {
     /// Its tier.
@@ -31,6 +33,8 @@ pub(super) struct Frame {
     /// The dead page whose work may still touch it.
     pub last_page: Option<PageId>,
     pub mapped_at: SmallVec<[PageId; 4]>,
+    /// How much was written to a disk frame.
+    pub bytes: u64,
 }
 
 #[derive(Debug, Default)]
@@ -63,12 +67,12 @@ impl Pool {
 }
 
 #[derive(Debug)]
-pub(super) struct Frames([Pool; 2]);
+pub(super) struct Frames([Pool; 3]);
 
 impl Frames {
     pub fn new(geometry: Geometry) -> Self {
         let pool = |budget| Pool { budget, limit: budget, ceiling: u32::MAX, ..Pool::default() };
-        Frames([pool(geometry.vram_frames), pool(geometry.host_frames)])
+        Frames([geometry.vram_frames, geometry.host_frames, geometry.disk_frames].map(pool))
     }
 
     #[inline]

@@ -6,7 +6,11 @@ impl Pager {
     /// The host frames without which the live pages would not fit.
     fn host_frames_needed(&mut self) -> u32 {
         self.vacate_latest();
-        if self.fits() { 0 } else { self.live_pages - self.frames.pool(Tier::Vram).limit + 1 }
+        let on_disk = self.frames.pool(Tier::Disk).limit.saturating_sub(1);
+        match self.homeless_pages().saturating_sub(self.frames.pool(Tier::Vram).limit) {
+            0 if self.counters.disk.now == 0 => 0,
+            outside => (outside + 1).saturating_sub(on_disk).max(1),
+        }
     }
 
     /// The bytes of the host budget that the live pages can do without.

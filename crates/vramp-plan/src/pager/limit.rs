@@ -17,8 +17,30 @@ impl Pager {
 
     /// Counts `bytes` in all, which it does not page, against VRAM's budget. It keeps at least half.
     pub fn set_charge(&mut self, bytes: u64) {
-        self.burden.charge = self.frames_for(bytes).min(self.frames.pool(Tier::Vram).budget / 2);
+        self.burden.charge = self.frames_for(bytes);
         self.set_limits();
+    }
+
+    /// Changes VRAM's budget, which must stay within the geometry's, unless the live pages would no
+    /// longer fit in all tiers. Returns whether it did.
+    pub fn set_budget(&mut self, bytes: u64) -> bool {
+        self.vacate_latest();
+        let frames = (bytes >> self.page_shift) as u32;
+        let is_enough = frames >= self.vram_frames_needed().max(self.pinned_pages);
+        if is_enough || frames >= self.frames.pool(Tier::Vram).budget {
+            self.frames.pool_mut(Tier::Vram).budget = frames;
+            self.set_limits();
+        }
+        self.frames.pool(Tier::Vram).budget == frames
+    }
+
+    fn uncharged(&self) -> u32 {
+        let budget = self.frames.pool(Tier::Vram).budget;
+        budget - self.burden.charge.min(budget / 2)
+    }
+
+    fn vram_frames_needed(&self) -> u32 {
+        self.homeless_pages().saturating_sub(self.backing().saturating_sub(1))
     }
 
     /// Leaves `bytes` of the card free, once it is known how much the card has.
@@ -38,8 +60,8 @@ impl Pager {
     pub fn is_withheld(&self, tier: Tier) -> bool {
         let pool = self.frames.pool(tier);
         match tier {
-            Tier::Vram => pool.ceiling.saturating_sub(self.burden.margin) < pool.budget - self.burden.charge,
-            Tier::Host => pool.ceiling < pool.budget,
+            Tier::Vram => pool.ceiling.saturating_sub(self.burden.margin) < self.uncharged(),
+            Tier::Host | Tier::Disk => pool.ceiling < pool.budget,
         }
     }
 
@@ -51,15 +73,16 @@ impl Pager {
     /// Works the limits out. No charge or margin takes a frame that live pages cannot do without.
     pub(super) fn set_limits(&mut self) {
         self.vacate_latest();
-        let host = self.frames.pool_mut(Tier::Host);
-        host.limit = host.budget.min(host.ceiling);
-        let needed = self.live_pages.saturating_sub(host.limit.saturating_sub(1));
+        for tier in [Tier::Host, Tier::Disk] {
+            let pool = self.frames.pool_mut(tier);
+            pool.limit = pool.budget.min(pool.ceiling);
+        }
+        let (needed, uncharged) = (self.vram_frames_needed(), self.uncharged());
         let vram = self.frames.pool_mut(Tier::Vram);
-        let wanted = (vram.budget - self.burden.charge).min(vram.ceiling.saturating_sub(self.burden.margin));
+        let wanted = uncharged.min(vram.ceiling.saturating_sub(self.burden.margin));
         let limit = wanted.max(needed).min(vram.ceiling).min(vram.budget);
         if limit < std::mem::replace(&mut vram.limit, limit) {
-            self.outlook.has_overflowed |= !self.fits();
-            self.learn_if_near_budget();
+            self.note_growth();
         }
     }
 

@@ -4,13 +4,16 @@
 mod buffers;
 mod cached;
 mod evict;
+mod filed;
 mod frames;
 mod groundwork;
 mod lending;
 mod limit;
 mod outlook;
 mod page;
+mod pins;
 mod request;
+mod spill;
 mod steps;
 mod study;
 mod unnamed;
@@ -38,6 +41,8 @@ pub struct Geometry {
     pub vram_frames: u32,
     /// The host budget, in frames.
     pub host_frames: u32,
+    /// The disk budget, in frames.
+    pub disk_frames: u32,
 }
 
 impl Geometry {
@@ -48,6 +53,8 @@ impl Geometry {
     const LARGE_BUDGET: u64 = 6 << 30;
     /// The most addresses that a heap reserves.
     const LARGEST_SPAN: u64 = 2 << 40;
+    /// The pages of addresses that are added for file-backed buffers, which no budget bounds.
+    const FILED_PAGES: u64 = 1 << 16;
 
     /// Cuts budgets given in bytes into frames that are multiples of `granularity`.
     pub fn new(vram: u64, host: u64, granularity: u64) -> Self {
@@ -57,14 +64,23 @@ impl Geometry {
             Self::LARGEST_PAGE
         };
         let page_bytes = (1 << share.max(1).ilog2()).max(granularity);
-        let frames = |bytes: u64| (bytes.min(Self::LARGEST_SPAN / 2) / page_bytes).min(1 << 24) as u32;
-        Geometry { page_bytes, vram_frames: frames(vram), host_frames: frames(host) }
+        let [vram_frames, host_frames] = [vram, host].map(|bytes| Self::frames(bytes, page_bytes));
+        Geometry { page_bytes, vram_frames, host_frames, disk_frames: 0 }
+    }
+
+    /// Adds a disk budget of `bytes`.
+    pub fn with_disk(self, bytes: u64) -> Self {
+        Geometry { disk_frames: Self::frames(bytes, self.page_bytes), ..self }
+    }
+
+    fn frames(bytes: u64, page_bytes: u64) -> u32 {
+        (bytes.min(Self::LARGEST_SPAN / 2) / page_bytes).min(1 << 24) as u32
     }
 
     /// The size of the heap's address range. Holes cost only addresses, so it is generous.
     pub fn span(&self) -> u64 {
-        let frames = u64::from(self.vram_frames) + u64::from(self.host_frames);
-        ((frames + 256) * 16 * self.page_bytes).min(Self::LARGEST_SPAN)
+        let frames = u64::from(self.vram_frames + self.host_frames + self.disk_frames);
+        (((frames + 256) * 16 + Self::FILED_PAGES) * self.page_bytes).min(Self::LARGEST_SPAN)
     }
 }
 
@@ -101,12 +117,18 @@ pub struct Counters {
     pub held: Gauge,
     /// Host frames.
     pub host: Gauge,
+    /// Disk frames.
+    pub disk: Gauge,
     /// The buffers that were pinned on request, but for small ones, which never move anyway.
     pub pinned: Gauge,
     /// Copied to VRAM.
     pub bytes_in: u64,
     /// Copied to host memory.
     pub bytes_out: u64,
+    /// Read from disk frames.
+    pub disk_read: u64,
+    /// Written to disk frames.
+    pub disk_written: u64,
     /// The number of pages mapped.
     pub maps: u64,
 }
@@ -129,6 +151,9 @@ pub struct Pager {
     pages: page::Pages,
     live_pages: u32,
     pinned_pages: u32,
+    /// Live pages whose home is in files, and whether there has ever been one.
+    filed_pages: u32,
+    has_files: bool,
     frames: frames::Frames,
     burden: limit::Burden,
 
@@ -137,6 +162,7 @@ pub struct Pager {
     /// Claims that hold their pages, the first request's included.
     open_claims: u32,
     eviction: evict::Eviction,
+    spill: spill::Spill,
     outlook: outlook::Outlook,
     groundwork: groundwork::Groundwork,
     learning: study::Learning,
@@ -160,12 +186,15 @@ impl Pager {
             pages: Default::default(),
             live_pages: 0,
             pinned_pages: 0,
+            filed_pages: 0,
+            has_files: false,
             frames: frames::Frames::new(geometry),
             burden: Default::default(),
             requests: VecDeque::new(),
             next_request: 0,
             open_claims: 0,
             eviction: Default::default(),
+            spill: Default::default(),
             outlook: Default::default(),
             groundwork: Default::default(),
             learning: Default::default(),
@@ -193,7 +222,7 @@ impl Pager {
     /// The bytes of pages that can still come to life before all tiers are full.
     pub fn room(&mut self) -> u64 {
         self.vacate_latest();
-        u64::from(self.capacity().saturating_sub(self.live_pages)) << self.page_shift
+        u64::from(self.capacity().saturating_sub(self.homeless_pages())) << self.page_shift
     }
 
     /// Whether VRAM can hold every live page.
@@ -215,9 +244,25 @@ impl Pager {
         self.live_pages > self.frames.pool(Tier::Vram).limit / 2
     }
 
-    /// How many pages can be live. One host frame stays spare, so that two pages can trade places.
+    /// The live pages that need a frame in some tier.
+    #[inline]
+    fn homeless_pages(&self) -> u32 {
+        self.live_pages - self.filed_pages
+    }
+
+    /// How many of those can be outside VRAM. One disk frame stays spare, so that a host frame can
+    /// always be emptied for a page on its way in.
+    #[inline]
+    fn backing(&self) -> u32 {
+        match self.frames.pool(Tier::Host).limit {
+            0 => 0,
+            host => host + self.frames.pool(Tier::Disk).limit.saturating_sub(1),
+        }
+    }
+
+    /// How many can be live. One more frame stays spare, so that two pages can trade places.
     #[inline]
     fn capacity(&self) -> u32 {
-        self.frames.pool(Tier::Vram).limit + self.frames.pool(Tier::Host).limit.saturating_sub(1)
+        self.frames.pool(Tier::Vram).limit + self.backing().saturating_sub(1)
     }
 }

@@ -30,7 +30,7 @@ pub(super) struct Outlook {
     /// Whether the job has been over its budget lately. One that fits is left alone.
     pub has_overflowed: bool,
     /// The number of the last launch that the forecast knows of.
-    reviewed_at: u64,
+    pub reviewed_at: u64,
     /// The launches in a period. The last period stands for all that lies beyond the forecast.
     width: u64,
     /// The launches that the forecast covers.
@@ -40,7 +40,7 @@ pub(super) struct Outlook {
     /// If the job is over its budget all through the round: the fair share of fetches of a stretch.
     fair_share: Option<i64>,
     /// The pages to fetch, soonest first.
-    wanted: VecDeque<PageId>,
+    pub wanted: VecDeque<PageId>,
 }
 
 impl Outlook {
@@ -115,6 +115,7 @@ impl Pager {
             }
         }
         self.rank_victims();
+        self.plan_reads();
     }
 
     /// What the forecast does not cover is taken to stay unused for as long as it has been.
@@ -174,7 +175,13 @@ impl Pager {
         while let Some(&id) = self.outlook.wanted.front() {
             let page = &self.pages[id];
             let is_overtaken = page.is_wanted() || page.last_use > self.outlook.reviewed_at;
-            if page.is_live() && page.mapping.is_none() && !page.moving && !is_overtaken {
+            if page.moving && page.is_read_ahead && !is_overtaken {
+                return None;
+            }
+            if page.is_live()
+                && page.mapping.is_none()
+                && !(page.moving || page.is_unreadable || is_overtaken)
+            {
                 let due = self.outlook.period_of(page.due);
                 let is_short =
                     self.shortages().take_while(|&(period, _)| period < due).any(|(_, short)| short >= 0);
@@ -182,7 +189,7 @@ impl Pager {
                     return None;
                 }
                 let step = self.bring_in(id)?;
-                if !matches!(step, Step::Create(_)) {
+                if matches!(step, Step::Map { .. } | Step::Load { .. } | Step::Fill { .. }) {
                     self.outlook.wanted.pop_front();
                 }
                 return Some(step);

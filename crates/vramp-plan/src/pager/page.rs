@@ -24,6 +24,13 @@ pub(super) struct Saved {
     pub hash: Option<Hash>,
 }
 
+/// A page's bytes in a disk frame or, if there is none, in the files of its buffers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stored {
+    pub frame: Option<FrameId>,
+    pub hash: Option<Hash>,
+}
+
 /// Where a page's bytes are.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) enum Place {
@@ -32,15 +39,22 @@ pub(super) enum Place {
     Nowhere,
     /// In VRAM. The copy is what it held when it was last saved.
     Vram { frame: FrameId, copy: Option<Saved> },
-    /// The same in both tiers, and unmapped, so that either frame can be given up at once.
-    Standby { frame: FrameId, copy: Saved },
-    /// In host memory alone.
+    /// In VRAM, unmapped, and the same as its copy or else as what is stored, so that the frame can be
+    /// given up at once.
+    Standby { frame: FrameId, copy: Option<Saved> },
+    /// In host memory, and the same as what is stored, if anything is.
     Host(Saved),
+    /// In no memory.
+    Stored,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Page {
     pub place: Place,
+    /// What it held when it was last on disk.
+    pub stored: Option<Stored>,
+    /// The extents that it was last saved with, which its hashes cover.
+    pub hashed: Extents,
     /// The frame that its addresses lead to. A dead page keeps its mapping, though the frame may
     /// go to another page, so that it costs no driver call to get the same frame back.
     pub mapping: Option<FrameId>,
@@ -70,6 +84,12 @@ pub(super) struct Page {
     pub is_readied: bool,
     /// Whether the outlook counts it as having no frame until it is due.
     pub is_away: bool,
+    /// Whether it counts against the frames outside VRAM.
+    pub is_outside: bool,
+    /// Whether it was read into host memory for a use that is yet to come.
+    pub is_read_ahead: bool,
+    /// Whether the last read of it failed, so that only a request tries again.
+    pub is_unreadable: bool,
     /// Buffers from this serial number on were born after it was unmapped, and have no bytes in it.
     pub unmapped_at: u64,
     /// The bytes of buffers that were freed while it was unmapped, each with the work before the
@@ -100,7 +120,13 @@ impl Page {
     /// Whether its addresses lead to a frame that is not its own.
     #[inline]
     pub fn is_stale(&self) -> bool {
-        matches!(self.place, Place::Nowhere) && self.mapping.is_some()
+        matches!(self.place, Place::Nowhere | Place::Stored) && self.mapping.is_some()
+    }
+
+    /// Whether it holds only file-backed buffers, and is not known to have changed.
+    #[inline]
+    pub fn is_filed(&self) -> bool {
+        self.stored.is_some_and(|stored| stored.frame.is_none())
     }
 
     /// Notes work that may touch it. No buffer that the program knows lies in a stale page, and a
@@ -211,26 +237,60 @@ impl Pager {
     /// Gives up a page's frames if it no longer holds a byte that matters.
     #[inline]
     pub(super) fn tidy(&mut self, id: PageId) {
+        self.recount(id);
         let page = &self.pages[id];
         let has_bytes = page.is_live() && (page.mapping.is_some() || !self.extents(id).is_empty());
         if page.moving || has_bytes {
             return;
         }
-        self.stay(id);
+        self.drop_stored(id);
         let page = &mut self.pages[id];
         let last_page = (page.mapping.is_some() || page.guard.is_some()).then_some(id);
         match std::mem::take(&mut page.place) {
-            Place::Nowhere => {}
+            Place::Nowhere | Place::Stored => {}
             Place::Vram { frame, copy } => {
                 self.frames.give_back(frame, last_page);
                 copy.into_iter().for_each(|copy| self.frames.give_back(copy.frame, None));
             }
             Place::Standby { frame, copy } => {
                 self.frames.give_back(frame, None);
-                self.frames.give_back(copy.frame, None);
+                copy.into_iter().for_each(|copy| self.frames.give_back(copy.frame, None));
             }
             Place::Host(copy) => self.frames.give_back(copy.frame, last_page),
         }
+        self.stay(id);
+    }
+
+    /// Gives up what is stored of a page, which must not be all that there is of it.
+    #[inline]
+    pub(super) fn drop_stored(&mut self, id: PageId) {
+        let page = &mut self.pages[id];
+        let Some(stored) = page.stored.take() else { return };
+        (page.is_read_ahead, page.is_unreadable) = (false, false);
+        match stored.frame {
+            Some(frame) => self.frames.give_back(frame, None),
+            None => self.filed_pages -= u32::from(page.is_live()),
+        }
+    }
+
+    /// Gives up the host and disk frames of a page that is in VRAM, since they are of no more use.
+    #[inline]
+    pub(super) fn drop_copies(&mut self, id: PageId) {
+        self.drop_copy(id);
+        self.drop_disk_copy(id);
+    }
+
+    /// Gives up the disk frame of a page that is in VRAM, if it has one.
+    #[inline]
+    pub(super) fn drop_disk_copy(&mut self, id: PageId) -> bool {
+        let page = &self.pages[id];
+        let is_spare = page.stored.is_some_and(|stored| stored.frame.is_some())
+            && matches!(page.place, Place::Vram { .. } | Place::Standby { copy: Some(_), .. })
+            && !page.moving;
+        if is_spare {
+            self.drop_stored(id);
+        }
+        is_spare
     }
 
     /// Gives up the host copy of a page that is in VRAM, if it has one.

@@ -130,18 +130,6 @@ impl Pager {
         Some(self.enqueue(claim.clone(), Goal::Resident))
     }
 
-    /// Keeps the buffers of a held claim where they are until they are freed. The claim must name
-    /// them whole.
-    pub fn pin(&mut self, claim: &Claim) {
-        for &(id, _) in &claim.buffers {
-            let Some(buffer) = self.buffers.get_mut(id).filter(|buffer| !buffer.pinned) else { continue };
-            buffer.pinned = true;
-            self.counters.pinned.add(buffer.len);
-            let range = buffer.range();
-            self.pages_of(range).for_each(|page| self.pin_page(PageId(page)));
-        }
-    }
-
     /// Ends a held claim. Its work, if it was queued, ends at `until`, which the clocks know of.
     pub fn release(&mut self, claim: &Claim, until: Option<Mark>) {
         claim.pages().for_each(|id| self.pages[id].holds -= 1);
@@ -156,7 +144,10 @@ impl Pager {
 
     /// Asks for what a new buffer's pages need: frames if the job fits, else only safety.
     pub(super) fn request_backing(&mut self, pages: Range<u32>, pinned: bool) -> Option<RequestId> {
-        let goal = if pinned || self.fits() { Goal::Resident } else { Goal::NotStale };
+        self.request_pages(pages, if pinned || self.fits() { Goal::Resident } else { Goal::NotStale })
+    }
+
+    pub(super) fn request_pages(&mut self, pages: Range<u32>, goal: Goal) -> Option<RequestId> {
         let claim = Claim::of_pages([pages]);
         let is_done = claim.pages().all(|id| self.has_reached(&self.pages[id], goal));
         (!is_done).then(|| self.enqueue(claim, goal))
@@ -270,6 +261,11 @@ impl Pager {
         }
     }
 
+    /// Whether the first request waits for a page.
+    pub fn is_awaited(&self, page: PageId) -> bool {
+        self.pages[page].holds > 0
+    }
+
     /// Whether waiting is pointless: no step or other claim is under way, and no stream has work but those that
     /// have not moved since a wait expired. It holds only right after `next_step` gave nothing.
     pub fn is_stuck(&self) -> bool {
@@ -283,7 +279,9 @@ impl Pager {
         let Some(missing) = self.requests.front_mut().and_then(|first| first.missing.take()) else {
             return Err(0);
         };
-        let (mut frames_wanted, mut host_is_full) = (0, false);
+        let (mut frames_wanted, mut host_is_full, mut can_map) = (0, false, None);
+        // Whether a page has found no VRAM frame, and whether one has found no way from the disk.
+        let mut is_blocked = [false; 2];
         let step = missing.iter().find_map(|&(id, goal)| {
             let page = &self.pages[id];
             if page.moving || self.has_reached(page, goal) {
@@ -296,14 +294,21 @@ impl Pager {
             }
             let in_vram = page.is_in_vram();
             // A search for a host frame that fails looks at every page, so one is enough.
-            if goal == Goal::Mapped && !in_vram && (!host_is_full || matches!(page.place, Place::Host(_))) {
+            let is_on_disk = matches!(page.place, Place::Stored) && !page.is_filed();
+            if goal == Goal::Mapped
+                && !in_vram
+                && (!host_is_full || matches!(page.place, Place::Host(_)))
+                && *can_map.get_or_insert_with(|| self.can_map_from_host())
+            {
                 match self.map_from_host(id) {
                     Some(step) => return Some(step),
                     None => host_is_full = true,
                 }
             }
             // Once one page found no frame, the others only count.
-            let step = if in_vram || frames_wanted == 0 { self.bring_in(id) } else { None };
+            let may_go = in_vram || !(is_blocked[0] || (is_on_disk && is_blocked[1]));
+            let step = if may_go { self.bring_in(id) } else { None };
+            is_blocked[usize::from(is_on_disk)] = true;
             frames_wanted += u32::from(step.is_none());
             step
         });
@@ -321,7 +326,7 @@ mod tests {
     #[test]
     fn a_look_at_a_huge_request_seldom_covers_all_of_it() {
         const PAGES: u32 = 4096;
-        let geometry = Geometry { page_bytes: 1 << 21, vram_frames: 32, host_frames: PAGES };
+        let geometry = Geometry { page_bytes: 1 << 21, vram_frames: 32, host_frames: PAGES, disk_frames: 0 };
         let mut pager = Pager::new(geometry, Policy::Lru);
         let ask = Ask { bytes: (u64::from(PAGES) << 21) - 512, align: 1, stream: None, tag: 0 };
         let start = pager.allocate(ask, Effort::Full).ok().unwrap().start;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::page::{Place, Saved};
+use super::spill::Purpose;
 use super::{FrameId, Hash, PageId, Pager, Tier};
 
 /// How many copies may be queued in each direction: enough to keep the link busy, and few enough
@@ -33,14 +34,20 @@ pub enum Step {
     Save { page: PageId, from: FrameId, to: FrameId, extents: Extents },
     /// Copy a host frame to a VRAM frame.
     Load { page: PageId, from: FrameId, to: FrameId, extents: Extents },
+    /// Copy a host frame to a disk frame.
+    Write { page: PageId, from: FrameId, to: FrameId, extents: Extents },
+    /// Copy all that was written to a disk frame to a host frame.
+    Read { page: PageId, from: FrameId, to: FrameId },
+    /// Copy the bytes of a page's file-backed buffers to a VRAM or a host frame, and hash all of a VRAM frame.
+    Fill { page: PageId, to: FrameId, extents: Extents },
 }
 
 /// How a step ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It is complete. A check or a save gives the hash, if the device can take one.
+    /// It is complete. A check, a save or a fill gives the hash, if the device can take one.
     Done(Option<Hash>),
-    /// The driver had no memory for a new frame.
+    /// The driver or the disk had no room for a new frame.
     NoMemory,
     /// It did not happen, or left its destination undefined.
     Failed,
@@ -74,6 +81,8 @@ impl Pager {
                 Err(frames_wanted) => self
                     .map_arrived()
                     .or_else(|| self.make_room(frames_wanted))
+                    .or_else(|| self.write_behind())
+                    .or_else(|| self.read_ahead())
                     .or_else(|| (frames_wanted == 0).then(|| self.prefetch())?)
                     .or_else(|| self.write_ahead())
                     .or_else(|| self.map_ahead())
@@ -94,6 +103,11 @@ impl Pager {
     /// Whether no step is under way.
     pub fn is_idle(&self) -> bool {
         self.traffic.steps == 0
+    }
+
+    /// Whether a step with a file is under way, which may take far longer than any other.
+    pub fn is_on_disk(&self) -> bool {
+        self.spill.reads + self.spill.writes > 0 || (self.has_files && self.traffic.loads > 0)
     }
 
     pub(super) fn begin_create(&mut self, tier: Tier) -> Option<Step> {
@@ -151,17 +165,20 @@ impl Pager {
                 self.pages[id].place = Place::Vram { frame, copy: None };
                 Some(self.begin_map(id, frame))
             }
-            Place::Host(_) if self.traffic.loads >= QUEUE_DEPTH => None,
-            Place::Host(copy) => {
+            Place::Stored if !self.pages[id].is_filed() => self.read_back(id),
+            _ if self.traffic.loads >= QUEUE_DEPTH => None,
+            place => {
                 let Some(frame) = self.spare_frame(self.idle_frame(Tier::Vram)) else {
                     return self.begin_create(Tier::Vram);
                 };
                 self.frames.take(frame);
                 self.note_taken(frame, id);
-                let page = &mut self.pages[id];
-                (page.place, page.moving) = (Place::Standby { frame, copy }, true);
-                self.traffic.loads += 1;
                 self.note_away(id, false);
+                let Place::Host(copy) = place else { return Some(self.begin_fill(id, frame)) };
+                let page = &mut self.pages[id];
+                (page.place, page.moving) = (Place::Standby { frame, copy: Some(copy) }, true);
+                page.is_read_ahead = false;
+                self.traffic.loads += 1;
                 Some(Step::Load { page: id, from: copy.frame, to: frame, extents: self.extents(id) })
             }
         }
@@ -169,20 +186,25 @@ impl Pager {
 
     /// The next step towards mapping a page that is not in VRAM from host memory.
     pub(super) fn map_from_host(&mut self, id: PageId) -> Option<Step> {
+        let is_filed = self.pages[id].is_filed();
         let frame = match self.pages[id].place {
             Place::Host(copy) => copy.frame,
-            _ => match self.take_host_frame() {
+            Place::Stored if !is_filed => return self.read_back(id),
+            _ if !self.can_back(is_filed.into()) => return None,
+            _ => match self.take_host_frame(Purpose::Arrival) {
+                Ok(frame) if is_filed => return Some(self.begin_fill(id, frame)),
                 Ok(frame) => frame,
                 Err(step) => return step,
             },
         };
-        // Kernels will write to the frame, so its hash is void.
+        // Kernels will write to the frame, so its hash and what is stored are void.
+        self.drop_stored(id);
         self.pages[id].place = Place::Host(Saved { frame, hash: None });
         Some(self.begin_map(id, frame))
     }
 
     /// Takes an idle host frame. Failing that, the step that will make one, if there is any.
-    pub(super) fn take_host_frame(&mut self) -> Result<FrameId, Option<Step>> {
+    pub(super) fn take_host_frame(&mut self, purpose: Purpose) -> Result<FrameId, Option<Step>> {
         loop {
             if let Some(frame) = self.idle_frame(Tier::Host) {
                 self.frames.take(frame);
@@ -192,7 +214,7 @@ impl Pager {
                 return Err(Some(step));
             }
             if !self.reclaim_copy() {
-                return Err(None);
+                self.free_host_frame(purpose)?;
             }
         }
     }
@@ -227,32 +249,47 @@ impl Pager {
                 page
             }
             Step::Check { page, .. } => {
-                self.traffic.checks -= 1;
-                let Place::Vram { frame, copy: Some(copy) } = self.pages[page].place else { unreachable!() };
-                self.pages[page].place = match hash {
-                    Some(_) if hash == copy.hash => Place::Standby { frame, copy },
-                    _ => Place::Vram { frame, copy: Some(Saved { hash: None, ..copy }) },
-                };
+                self.finish_check(page, hash);
                 page
             }
             Step::Save { page, from, to, ref extents } => {
                 self.traffic.saves -= 1;
                 if done {
                     self.counters.bytes_out += bytes(extents);
-                    self.pages[page].place = Place::Standby { frame: from, copy: Saved { frame: to, hash } };
+                    self.finish_save(page, from, Saved { frame: to, hash }, extents);
                 }
                 page
             }
             Step::Load { page, to, ref extents, .. } => {
                 self.traffic.loads -= 1;
-                let Place::Standby { copy, .. } = self.pages[page].place else { unreachable!() };
+                let Place::Standby { copy: Some(copy), .. } = self.pages[page].place else { unreachable!() };
                 if done {
                     self.counters.bytes_in += bytes(extents);
                     self.traffic.arrived.push(page);
+                    // No check could tell that the page is still what is stored.
+                    if self.pages[page].stored.is_some_and(|stored| stored.hash.is_none()) {
+                        self.drop_stored(page);
+                    }
                 } else {
                     self.pages[page].place = Place::Host(copy);
                     self.frames.give_back(to, None);
                 }
+                page
+            }
+            Step::Write { page, to, ref extents, .. } => {
+                self.frames.get_mut(to).bytes = bytes(extents);
+                self.counters.disk_written += u64::from(done) * bytes(extents);
+                self.finish_write(page, to, extents, done);
+                page
+            }
+            Step::Read { page, from, .. } => {
+                self.counters.disk_read += u64::from(done) * self.frames.get(from).bytes;
+                self.finish_read(page, done);
+                page
+            }
+            Step::Fill { page, to, ref extents } => {
+                self.counters.bytes_in += u64::from(done && to.tier == Tier::Vram) * bytes(extents);
+                self.finish_fill(page, to, done, hash);
                 page
             }
         };
@@ -266,6 +303,7 @@ impl Pager {
         match tier {
             Tier::Vram => &mut self.counters.held,
             Tier::Host => &mut self.counters.host,
+            Tier::Disk => &mut self.counters.disk,
         }
     }
 
@@ -292,7 +330,7 @@ impl Pager {
         (page.mapping, page.last_use) = (Some(frame), self.counters.launches);
         page.remains.clear();
         if let Place::Standby { copy, .. } = page.place {
-            page.place = Place::Vram { frame, copy: Some(copy) };
+            page.place = Place::Vram { frame, copy };
         }
     }
 

@@ -4,11 +4,11 @@ use super::request::Goal;
 use super::{BufferInfo, Claim, PageId, Pager, RequestId};
 
 impl Pager {
-    /// Whether live pages fill at most half of VRAM, and none has ever needed host memory. Until
-    /// this is first false, no step takes a live page's mapping away.
+    /// Whether live pages fill at most half of VRAM, and none has ever needed host memory or a file.
+    /// Until this is first false, no step takes a live page's mapping away.
     #[inline]
     pub fn is_roomy(&self) -> bool {
-        !self.is_near_budget() && self.counters.host.peak == 0
+        !self.is_near_budget() && self.counters.host.peak == 0 && !self.has_files
     }
 
     /// The live buffers whose pages are all resident.

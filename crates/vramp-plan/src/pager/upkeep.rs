@@ -1,5 +1,6 @@
 //! Work for quiet times: giving spare frames back, and bringing pages home once the job fits again.
 
+use super::page::Page;
 use super::{PageId, Pager, Step, Tier};
 use crate::predict::Forecast;
 
@@ -16,6 +17,8 @@ pub(super) struct Upkeep {
     /// The allocations that had been made then, and how often it has settled.
     allocations: u64,
     rounds: u64,
+    /// How many VRAM frames to keep when they are unused, if the user has said.
+    threshold: Option<u32>,
 }
 
 impl Pager {
@@ -27,21 +30,27 @@ impl Pager {
         let is_busy = std::mem::replace(&mut self.upkeep.allocations, allocations) != allocations;
         self.upkeep.rounds += 1;
         let keeps_vram = is_busy && !self.upkeep.rounds.is_multiple_of(ROUNDS_WHILE_BUSY);
-        for tier in [Tier::Vram, Tier::Host].into_iter().skip(keeps_vram.into()) {
+        for tier in [Tier::Vram, Tier::Host, Tier::Disk].into_iter().skip(keeps_vram.into()) {
             let pool = self.frames.pool_mut(tier);
             (pool.surplus, pool.fewest_free) = (pool.fewest_free, pool.free_count);
         }
-        // Only another try can tell whether the system would pin more by now.
-        self.frames.pool_mut(Tier::Host).ceiling = u32::MAX;
+        self.release_excess();
+        // Only another try can tell whether the system would pin or store more by now.
+        [Tier::Host, Tier::Disk].into_iter().for_each(|tier| self.frames.pool_mut(tier).ceiling = u32::MAX);
         self.set_limits();
         let moved = self.counters.bytes_in + self.counters.bytes_out;
         if std::mem::replace(&mut self.upkeep.moved, moved) == moved && self.fits() {
             self.outlook.has_overflowed = false;
             self.review(&Forecast::default(), self.counters.launches, self.live_pages);
-            let away = self.pages.iter().filter(|(_, page)| page.is_live() && !page.is_resident());
+            // A file-backed page waits for its first use.
+            let is_unused = |page: &Page| page.is_filed() && page.stored.is_some_and(|it| it.hash.is_none());
+            let away = self
+                .pages
+                .iter()
+                .filter(|(_, page)| page.is_live() && !page.is_resident() && !is_unused(page));
             self.upkeep.homecoming = away.map(|(id, _)| id).collect();
             if self.upkeep.homecoming.is_empty() {
-                (0..self.pages.count()).for_each(|id| _ = self.drop_copy(PageId(id)));
+                (0..self.pages.count()).for_each(|id| self.drop_copies(PageId(id)));
             } else {
                 self.frames.pool_mut(Tier::Vram).surplus = 0;
             }
@@ -51,18 +60,40 @@ impl Pager {
     /// Asks for free frames to go back to the driver, until VRAM holds no more than `keep` bytes.
     pub fn trim(&mut self, keep: u64) {
         self.vacate_latest();
-        let keep = self.frames_for(keep);
-        let pool = self.frames.pool_mut(Tier::Vram);
-        pool.surplus = pool.count.saturating_sub(keep).min(pool.free_count);
-        let pool = self.frames.pool_mut(Tier::Host);
-        pool.surplus = pool.free_count;
+        self.keep_only(Tier::Vram, self.frames_for(keep));
+        [Tier::Host, Tier::Disk].into_iter().for_each(|tier| self.keep_only(tier, 0));
+    }
+
+    /// From now on, keeps `bytes` of VRAM however long they are unused, and no more than that.
+    pub fn set_release_threshold(&mut self, bytes: u64) {
+        self.upkeep.threshold = Some(self.frames_for(bytes));
+        self.frames.pool_mut(Tier::Vram).surplus = 0;
+    }
+
+    /// Asks for the free frames above the release threshold to go back, and returns whether there are any.
+    pub fn release_excess(&mut self) -> bool {
+        let Some(threshold) = self.upkeep.threshold else { return false };
+        self.vacate_latest();
+        self.keep_only(Tier::Vram, threshold);
+        self.frames.pool(Tier::Vram).surplus > 0
+    }
+
+    fn keep_only(&mut self, tier: Tier, frames: u32) {
+        let pool = self.frames.pool_mut(tier);
+        pool.surplus = (pool.count - pool.destroying).saturating_sub(frames).min(pool.free_count);
+    }
+
+    /// Has a page go on to VRAM in a job that fits.
+    pub(super) fn call_home(&mut self, id: PageId) {
+        self.upkeep.homecoming.push(id);
     }
 
     pub(super) fn upkeep_step(&mut self) -> Option<Step> {
         if !self.requests.is_empty() {
             return None;
         }
-        self.bring_home().or_else(|| self.shed(Tier::Vram)).or_else(|| self.shed(Tier::Host))
+        self.bring_home()
+            .or_else(|| [Tier::Vram, Tier::Host, Tier::Disk].into_iter().find_map(|it| self.shed(it)))
     }
 
     fn bring_home(&mut self) -> Option<Step> {

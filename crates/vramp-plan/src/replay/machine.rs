@@ -46,6 +46,17 @@ impl Link {
     }
 }
 
+/// A disk that serves one transfer at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Disk {
+    /// The cap on host memory.
+    pub beyond_host: u64,
+    /// Its speed at reading, in bytes a second.
+    pub read: f64,
+    /// Its speed at writing.
+    pub write: f64,
+}
+
 /// The copies queued in each direction, each with the bytes that it has yet to move.
 pub(super) struct Lanes {
     link: Link,

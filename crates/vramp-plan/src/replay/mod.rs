@@ -5,7 +5,7 @@ mod optimum;
 mod simulation;
 mod streams;
 
-pub use machine::Link;
+pub use machine::{Disk, Link};
 pub use optimum::optimal_bytes_in;
 use simulation::Simulation;
 
@@ -28,11 +28,13 @@ pub struct Setup {
     pub policy: Policy,
     /// The link to host memory.
     pub link: Link,
+    /// What takes the pages beyond a cap on host memory, if there is one.
+    pub disk: Option<Disk>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Setup { vram: None, policy: Policy::default(), link: Link::new(55e9) }
+        Setup { vram: None, policy: Policy::default(), link: Link::new(55e9), disk: None }
     }
 }
 
@@ -70,9 +72,10 @@ type Buffers = Vec<(Option<u64>, u64)>;
 /// Replays `trace`. One without launches says nothing of running work, so each free in it counts as
 /// finished when it appears.
 pub fn replay(trace: &Trace, setup: Setup) -> Result<Replay, TooLarge> {
-    let host = setup.vram.map_or(0, |_| LARGEST_TRACE);
-    let geometry = Geometry::new(setup.vram.unwrap_or(LARGEST_TRACE), host, GRANULARITY);
-    let mut model = Simulation::new(Pager::new(geometry, setup.policy), setup.link);
+    let host = setup.disk.map_or(setup.vram.map_or(0, |_| LARGEST_TRACE), |disk| disk.beyond_host);
+    let geometry = Geometry::new(setup.vram.unwrap_or(LARGEST_TRACE), host, GRANULARITY)
+        .with_disk(setup.disk.map_or(0, |_| LARGEST_TRACE));
+    let mut model = Simulation::new(Pager::new(geometry, setup.policy), setup.link, setup.disk);
     let (mut buffers, mut levels) = (Vec::new(), Vec::new());
     let last_launch = trace.events.iter().rposition(|event| matches!(event, Event::Launch { .. }));
     for (index, event) in trace.events.iter().enumerate() {

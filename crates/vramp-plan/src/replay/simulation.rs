@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::machine::{self, Lanes, Link, Time};
+use super::machine::{self, Disk, Lanes, Link, Time};
 use super::streams::Streams;
 use crate::pager::{Extents, FrameId, Hash, Outcome, PageId, Pager, Progress, RequestId, Step, Study, Tier};
 
@@ -28,6 +28,8 @@ pub(super) struct Simulation {
     held_up: Time,
     study: Option<(Time, Box<Study>)>,
     hashes: VecDeque<(Time, Step)>,
+    disk: Option<Disk>,
+    disk_queue: VecDeque<(Time, Step)>,
 }
 
 fn bytes(extents: &Extents) -> u64 {
@@ -35,7 +37,7 @@ fn bytes(extents: &Extents) -> u64 {
 }
 
 impl Simulation {
-    pub fn new(mut pager: Pager, link: Link) -> Self {
+    pub fn new(mut pager: Pager, link: Link, disk: Option<Disk>) -> Self {
         pager.delegate_studies();
         Simulation {
             pager,
@@ -49,6 +51,8 @@ impl Simulation {
             held_up: 0,
             study: None,
             hashes: VecDeque::new(),
+            disk,
+            disk_queue: VecDeque::new(),
         }
     }
 
@@ -120,17 +124,19 @@ impl Simulation {
             Step::Create(FrameId { tier: Tier::Host, .. }) => {
                 in_driver((machine::PIN_PER_MIB * self.pager.page_bytes()) >> 20)
             }
+            Step::Create(FrameId { tier: Tier::Disk, .. }) => self.now + machine::SUBMIT,
             Step::Create(_) | Step::Destroy(_) => in_driver(machine::CREATE_VRAM),
             Step::Map { .. } => in_driver(machine::MAP),
             Step::Unmap { .. } => in_driver(machine::UNMAP),
             Step::Save { .. } => self.now + 2 * machine::SUBMIT,
-            Step::Check { .. } | Step::Load { .. } => self.now + machine::SUBMIT,
+            _ => self.now + machine::SUBMIT,
         };
         self.calls[thread] = Some((end, step));
     }
 
     fn next_event(&self) -> Option<Time> {
-        let calls = self.calls.iter().flatten().chain(self.hashes.front()).map(|&(end, _)| end);
+        let queued = self.hashes.front().into_iter().chain(self.disk_queue.front());
+        let calls = self.calls.iter().flatten().chain(queued).map(|&(end, _)| end);
         calls
             .chain(self.study.as_ref().map(|&(end, _)| end))
             .chain(self.lanes.next_end())
@@ -143,8 +149,11 @@ impl Simulation {
         self.now = time;
         self.streams.advance(time, &mut self.pager.clocks);
         self.lanes.advance(time).into_iter().flatten().for_each(|step| self.finish(&step));
-        while self.hashes.front().is_some_and(|&(end, _)| end <= time) {
-            self.hashes.pop_front().into_iter().for_each(|(_, step)| self.finish(&step));
+        let ended = |queue: &mut VecDeque<(Time, Step)>| {
+            queue.front().is_some_and(|&(end, _)| end <= time).then(|| queue.pop_front())?
+        };
+        while let Some((_, step)) = ended(&mut self.hashes).or_else(|| ended(&mut self.disk_queue)) {
+            self.finish(&step);
         }
         self.study
             .take_if(|(end, _)| *end <= time)
@@ -157,9 +166,20 @@ impl Simulation {
                 Step::Save { extents, .. } | Step::Load { extents, .. } => {
                     self.lanes.push(step.clone(), bytes(extents));
                 }
+                Step::Write { .. } | Step::Read { .. } => self.queue_on_disk(step),
                 _ => self.finish(&step),
             }
         }
+    }
+
+    fn queue_on_disk(&mut self, step: Step) {
+        let disk = self.disk.expect("only a pager with a disk uses one");
+        let seconds = match &step {
+            Step::Write { extents, .. } => bytes(extents) as f64 / disk.write,
+            _ => self.pager.page_bytes() as f64 / disk.read,
+        };
+        let start = self.disk_queue.back().map_or(self.now, |&(end, _)| end);
+        self.disk_queue.push_back((start + (seconds * 1e9) as Time, step));
     }
 
     fn finish(&mut self, step: &Step) {

@@ -40,7 +40,10 @@ fn page_of(step: &Step) -> Option<PageId> {
         | Step::Unmap { page }
         | Step::Check { page, .. }
         | Step::Save { page, .. }
-        | Step::Load { page, .. } => Some(page),
+        | Step::Load { page, .. }
+        | Step::Write { page, .. }
+        | Step::Read { page, .. }
+        | Step::Fill { page, .. } => Some(page),
     }
 }
 
@@ -50,14 +53,18 @@ fn frames_of(step: &Step) -> Vec<FrameId> {
         Step::Create(frame) | Step::Destroy(frame) | Step::Map { frame, .. } | Step::Check { frame, .. } => {
             vec![frame]
         }
-        Step::Save { from, to, .. } | Step::Load { from, to, .. } => vec![from, to],
+        Step::Fill { to, .. } => vec![to],
+        Step::Save { from, to, .. }
+        | Step::Load { from, to, .. }
+        | Step::Write { from, to, .. }
+        | Step::Read { from, to, .. } => vec![from, to],
     }
 }
 
 impl World {
     pub fn budget(&self, tier: Tier) -> u64 {
         let geometry = self.setup.geometry;
-        u64::from(if tier == Tier::Vram { geometry.vram_frames } else { geometry.host_frames })
+        u64::from([geometry.vram_frames, geometry.host_frames, geometry.disk_frames][tier as usize])
     }
 
     /// The frames that `tier` may hold now.
@@ -65,9 +72,10 @@ impl World {
         self.pager.limit(tier) / self.setup.geometry.page_bytes
     }
 
-    /// One host frame stays spare.
+    /// One host frame and one disk frame stay spare.
     pub fn capacity(&self) -> u64 {
-        self.limit(Tier::Vram) + self.limit(Tier::Host).saturating_sub(1)
+        let outside = self.limit(Tier::Host).checked_sub(1);
+        self.limit(Tier::Vram) + outside.map_or(0, |host| host + self.limit(Tier::Disk).saturating_sub(1))
     }
 
     pub fn audit_placement(&mut self, buffer: usize, align: u64) {
@@ -77,10 +85,8 @@ impl World {
         let mut others = self.live.iter().filter(|&&other| other != buffer);
         assert!(others.all(|&other| !overlap(range, &self.buffers[other].range)), "{range:?} is taken");
         let live_pages = self.live_pages();
-        assert!(
-            live_pages <= self.budget(Tier::Vram) + self.budget(Tier::Host),
-            "{range:?} is overcommitted"
-        );
+        let frames: u64 = [Tier::Vram, Tier::Host, Tier::Disk].map(|tier| self.budget(tier)).iter().sum();
+        assert!(live_pages <= frames || self.setup.has_files, "{range:?} is overcommitted");
         self.audit.may_be_absent |= live_pages > self.budget(Tier::Vram);
         self.audit_tenancy(buffer);
     }
@@ -106,8 +112,10 @@ impl World {
 
     /// Copies may be dropped once the host tier is full.
     pub fn audit_host_pressure(&mut self) {
+        let reserve = u64::from(self.budget(Tier::Disk) > 0) * self.limit(Tier::Host) / 32;
         if !self.audit.saved.is_empty()
-            && self.memory.frame_count(Tier::Host) + self.steps.len() as u64 >= self.limit(Tier::Host)
+            && self.memory.frame_count(Tier::Host) + self.steps.len() as u64 + reserve
+                >= self.limit(Tier::Host)
         {
             self.audit.forgive_all_saves();
         }
@@ -126,6 +134,15 @@ impl World {
         );
         self.audit_effect(step);
         match step {
+            Step::Check { extents, .. } if self.setup.has_files && *extents == self.memory.whole() => {
+                self.note("a check")
+            }
+            Step::Write { page, extents, .. } | Step::Fill { page, extents, .. } => {
+                self.audit.saved.remove(page);
+                self.audit_extents(*page, extents);
+                self.note(if matches!(step, Step::Fill { .. }) { "a fill" } else { "a write" });
+            }
+            Step::Read { page, .. } => _ = self.audit.saved.remove(page),
             Step::Check { page, extents, .. } => {
                 self.audit_extents(*page, extents);
                 self.note("a check");
@@ -188,7 +205,8 @@ impl World {
                     }
                 }
             }
-            Step::Check { .. } | Step::Save { .. } | Step::Load { .. } => {
+            Step::Create(_) | Step::Destroy(_) | Step::Map { .. } => {}
+            _ => {
                 let frames = frames_of(step);
                 let mut pages = named().flat_map(|access| self.memory.pages_of(&access.range));
                 assert!(
@@ -196,7 +214,6 @@ impl World {
                     "{step:?} under running work"
                 );
             }
-            _ => {}
         }
     }
 
@@ -210,6 +227,9 @@ impl World {
             Step::Check { .. } => "a failed check",
             Step::Save { .. } => "a failed save",
             Step::Load { .. } => "a failed load",
+            Step::Write { .. } => "a failed write",
+            Step::Read { .. } => "a failed read",
+            Step::Fill { .. } => "a failed fill",
         });
     }
 }

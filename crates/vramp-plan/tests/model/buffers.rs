@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use vramp_plan::order::{Mark, Marks};
-use vramp_plan::pager::PageId;
+use vramp_plan::pager::{Extents, FrameId, PageId};
 
 use crate::memory::{CELL, cells};
 use crate::streams::Access;
@@ -19,6 +19,10 @@ pub struct Buffer {
     /// Whether the program has learnt its address.
     pub is_known: bool,
     pub is_pinned: bool,
+    /// Whether the pin is a lock, which can be taken back.
+    pub is_locked: bool,
+    /// What its file holds, if it has one.
+    pub file: Option<Vec<u32>>,
     /// Work that uses it without naming it, which the program must order before the free.
     pub missed_uses: Marks,
     /// How many threads are launching work that uses it.
@@ -29,11 +33,43 @@ pub struct Buffer {
 impl Buffer {
     pub fn new(range: Range<u64>, born: Option<Mark>) -> Self {
         let (contents, missed_uses) = (vec![UNWRITTEN; cells(&range).len()], Marks::default());
-        Buffer { range, born, is_known: false, is_pinned: false, missed_uses, users: 0, contents }
+        Buffer {
+            range,
+            born,
+            is_known: false,
+            is_pinned: false,
+            is_locked: false,
+            file: None,
+            missed_uses,
+            users: 0,
+            contents,
+        }
     }
 }
 
 impl World {
+    /// Gives a new buffer a file.
+    pub fn back_by_file(&mut self, buffer: usize) {
+        let Buffer { contents, file, .. } = &mut self.buffers[buffer];
+        contents.iter_mut().zip(self.written + 1..).for_each(|(cell, value)| *cell = value);
+        self.written += contents.len() as u32;
+        *file = Some(contents.clone());
+    }
+
+    /// Copies from the files of the newest buffers in `extents`.
+    pub fn fill(&mut self, page: PageId, frame: FrameId, extents: &Extents) {
+        let base = self.memory.bytes_of(page).start;
+        for (Buffer { range, file, .. }, extent) in
+            self.buffers.iter().flat_map(|buffer| extents.iter().map(move |extent| (buffer, extent)))
+        {
+            let part = range.start.max(base + extent.start)..range.end.min(base + extent.end);
+            if let Some(file) = file.as_ref().filter(|_| !part.is_empty()) {
+                let from = |base: u64| cells(&(part.start - base..part.end - base));
+                self.memory.frame(frame)[from(base)].copy_from_slice(&file[from(range.start)]);
+            }
+        }
+    }
+
     pub fn live_ranges(&self) -> impl Iterator<Item = &Range<u64>> {
         self.live.iter().map(|&buffer| &self.buffers[buffer].range)
     }

@@ -12,7 +12,7 @@ const STREAM: Option<StreamId> = Some(StreamId(0));
 
 fn world(vram_frames: u32, host_frames: u32) -> World {
     let mut rng = fastrand::Rng::with_seed(0);
-    let geometry = Geometry { page_bytes: PAGE, vram_frames, host_frames };
+    let geometry = Geometry { page_bytes: PAGE, vram_frames, host_frames, disk_frames: 0 };
     World::new(Setup { geometry, streams: 1, threads: 2, is_hashing: true, ..Setup::random(&mut rng) }, rng)
 }
 

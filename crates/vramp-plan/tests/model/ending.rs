@@ -4,6 +4,7 @@ use vramp_plan::order::StreamId;
 use vramp_plan::pager::{Progress, RequestId, Tier};
 
 use crate::program::Thread;
+use crate::streams::Access;
 use crate::world::World;
 
 impl World {
@@ -20,14 +21,14 @@ impl World {
         Some(waiting.find(|&(_, id)| self.pager.progress(id) != Progress::Queued).expect("one is first"))
     }
 
-    /// Whether a request and the pinned buffers together need more than VRAM.
-    fn is_crowded_out(&self, thread: usize) -> bool {
+    /// The pages that a request and the pinned buffers need together.
+    fn pages_needed(&self, thread: usize) -> u64 {
         let wanted = match &self.threads[thread] {
             Thread::Waiting(_, job) => &job.claimed[..],
             Thread::Allocating(_, buffer) => std::slice::from_ref(&self.buffers[*buffer].range),
             _ => unreachable!("it has a request"),
         };
-        self.pages_of(self.pinned_ranges().chain(wanted)).len() as u64 > self.budget(Tier::Vram)
+        self.pages_of(self.pinned_ranges().chain(wanted)).len() as u64
     }
 
     fn becomes_ready(&mut self, request: RequestId) -> bool {
@@ -41,15 +42,20 @@ impl World {
         self.run_all_work();
         if !self.becomes_ready(request) {
             assert!(self.pager.is_stuck(), "there is no step, and nothing to wait for");
-            let is_short = [Tier::Vram, Tier::Host].into_iter().any(|it| self.limit(it) < self.budget(it));
+            let is_short =
+                [Tier::Vram, Tier::Host, Tier::Disk].into_iter().any(|it| self.limit(it) < self.budget(it));
             assert!(
-                is_short || self.is_crowded_out(thread),
+                is_short
+                    || self.pages_needed(thread) > self.budget(Tier::Vram)
+                    || self.live_pages() > self.capacity(),
                 "stuck on an idle device: {:?}",
                 self.threads[thread]
             );
             self.expire();
             if !self.becomes_ready(request) {
-                assert!(self.live_pages() > self.capacity(), "out of memory with room left");
+                let in_memory = self.limit(Tier::Vram) + self.limit(Tier::Host).saturating_sub(1);
+                let is_full = self.live_pages() > self.capacity() || self.pages_needed(thread) > in_memory;
+                assert!(is_full, "out of memory with room left");
                 return self.cancel(thread);
             }
         }
@@ -68,7 +74,9 @@ impl World {
             return self.run_thread(thread);
         }
         assert!(self.pager.is_stuck(), "there is no step, and nothing to wait for");
-        let is_full = self.memory.frame_count(Tier::Host) >= self.limit(Tier::Host);
+        let spare = u64::from(self.budget(Tier::Disk) > 0);
+        let is_full = self.memory.frame_count(Tier::Host) + spare >= self.limit(Tier::Host)
+            || self.live_pages() > self.limit(Tier::Host) && (spare > 0 || self.setup.has_files);
         assert!(is_full, "waiting for stalled work with host memory left: {:?}", self.threads[thread]);
     }
 
@@ -87,8 +95,8 @@ impl World {
         self.run_all_steps();
     }
 
-    fn launch_on_whole(&mut self, buffer: usize, writes: bool) {
-        self.threads[0] = self.claim(Some(StreamId(0)), vec![self.whole(buffer, writes)], Vec::new());
+    fn launch(&mut self, access: Access) {
+        self.threads[0] = self.claim(Some(StreamId(0)), vec![access], Vec::new());
         self.finish_requests();
         self.run_all_work();
     }
@@ -102,7 +110,7 @@ impl World {
             self.note("a job that always fitted");
         }
         self.rest();
-        self.live.clone().into_iter().for_each(|buffer| self.launch_on_whole(buffer, false));
+        self.live.clone().into_iter().for_each(|buffer| self.launch(self.whole(buffer, false)));
         while self.live_pages() > self.budget(Tier::Vram) {
             self.free(self.live[0], None);
         }
@@ -117,11 +125,11 @@ impl World {
         self.rest();
         let counters = self.pager.counters();
         assert_eq!(
-            [Tier::Vram, Tier::Host].map(|tier| self.memory.frame_count(tier)),
-            [0, 0],
+            [Tier::Vram, Tier::Host, Tier::Disk].map(|tier| self.memory.frame_count(tier)),
+            [0; 3],
             "frames are left"
         );
-        assert_eq!([counters.live.now, counters.held.now, counters.host.now], [0; 3]);
+        assert_eq!([counters.live.now, counters.held.now, counters.host.now, counters.disk.now], [0; 4]);
     }
 
     /// A job that fits again returns to VRAM, but for what was pinned in host memory.
@@ -130,7 +138,10 @@ impl World {
         self.rest();
         let (pinned, mut away) = (self.pages_of(self.pinned_ranges()), self.pages_of(self.live_ranges()));
         away.retain(|&page| self.memory.tier_at(page) != Some(Tier::Vram));
-        let stays = |&page| pinned.contains(&page) && self.memory.tier_at(page).is_some();
+        let filed = self.live.iter().map(|&it| &self.buffers[it]).filter(|buffer| buffer.file.is_some());
+        let filed = self.pages_of(filed.map(|buffer| &buffer.range));
+        let stays =
+            |&page| (pinned.contains(&page) && self.memory.tier_at(page).is_some()) || filed.contains(&page);
         assert!(away.iter().all(stays), "{away:?} never came home");
         if away.is_empty() {
             assert_eq!(self.memory.frame_count(Tier::Host), 0, "host frames are left");
@@ -144,8 +155,15 @@ impl World {
     fn expect_all_tiers_usable(&mut self) {
         self.threads[0] = self.allocate(self.capacity() * self.setup.geometry.page_bytes, 1, None);
         self.finish_requests();
-        self.launch_on_whole(self.live[0], true);
-        self.launch_on_whole(self.live[0], false);
+        let (buffer, range) = (self.live[0], self.buffers[self.live[0]].range.clone());
+        // One launch can name all of memory, but not the disk as well.
+        let piece = if self.budget(Tier::Disk) > 0 { self.setup.geometry.page_bytes } else { range.end };
+        for writes in [true, false] {
+            for start in range.clone().step_by(piece as usize) {
+                let range = start..range.end.min(start + piece);
+                self.launch(Access { range, ..self.whole(buffer, writes) });
+            }
+        }
         self.free(self.live[0], None);
     }
 }

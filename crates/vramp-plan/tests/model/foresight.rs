@@ -46,7 +46,8 @@ impl World {
                     self.note("a return from standby");
                 }
             }
-            Step::Create(_) | Step::Destroy(_) => {}
+            Step::Read { .. } if is_early => self.note("a read ahead"),
+            _ => {}
         }
     }
 

@@ -39,7 +39,13 @@ const MUST_HAPPEN: &[&str] = &[
     "a failed check",
     "a failed save",
     "a failed load",
+    "a failed write",
+    "a failed read",
+    "a failed fill",
     "a check",
+    "a write",
+    "a fill",
+    "an unlock",
     "a map from host",
     "a refusal",
     "a cancel",
@@ -55,7 +61,7 @@ const MUST_HAPPEN: &[&str] = &[
 ];
 
 /// What must happen under prediction, and never under LRU.
-const FORESIGHT: &[&str] = &["a prefetch", "a write-ahead", "a write during write-ahead"];
+const FORESIGHT: &[&str] = &["a prefetch", "a read ahead", "a write-ahead", "a write during write-ahead"];
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("VRAMP_TEST_SEEDS") else { return 0..DEFAULT_SEEDS };

@@ -46,7 +46,7 @@ impl Memory {
         self.table.get(&page).copied().map(|frame| self.frame(frame))
     }
 
-    fn frame(&mut self, frame: FrameId) -> &mut [u32] {
+    pub fn frame(&mut self, frame: FrameId) -> &mut [u32] {
         self.frames.get_mut(&frame).unwrap_or_else(|| panic!("{frame:?} does not exist"))
     }
 
@@ -61,12 +61,18 @@ impl Memory {
 
     /// A copy's destination is undefined from when it begins, and stays so if it fails.
     pub fn begin(&mut self, step: &Step) {
-        if let Step::Save { to, extents, .. } | Step::Load { to, extents, .. } = step {
-            extents.iter().for_each(|extent| self.frame(*to)[cells(extent)].fill(JUNK));
+        match step {
+            Step::Save { to, extents, .. } | Step::Load { to, extents, .. } => {
+                extents.iter().for_each(|extent| self.frame(*to)[cells(extent)].fill(JUNK));
+            }
+            Step::Write { to, .. } | Step::Read { to, .. } | Step::Fill { to, .. } => {
+                self.frame(*to).fill(JUNK)
+            }
+            _ => {}
         }
     }
 
-    /// Makes a step take effect, and gives the hash of a check or a save.
+    /// Makes a step take effect, and gives the hash of a check, a save or a fill.
     pub fn apply(&mut self, step: &Step) -> Option<Hash> {
         match *step {
             Step::Create(frame) => {
@@ -87,9 +93,17 @@ impl Memory {
                 self.copy(from, to, extents);
                 return Some(self.hash(from, extents));
             }
-            Step::Load { from, to, ref extents, .. } => self.copy(from, to, extents),
+            Step::Load { from, to, ref extents, .. } | Step::Write { from, to, ref extents, .. } => {
+                self.copy(from, to, extents)
+            }
+            Step::Read { from, to, .. } => self.copy(from, to, &self.whole()),
+            Step::Fill { to, .. } => return Some(self.hash(to, &self.whole())),
         }
         None
+    }
+
+    pub fn whole(&self) -> Extents {
+        Extents::from_elem(0..self.page_bytes, 1)
     }
 
     fn copy(&mut self, from: FrameId, to: FrameId, extents: &Extents) {

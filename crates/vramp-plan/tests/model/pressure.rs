@@ -39,7 +39,8 @@ impl World {
         }
         let pinned = self.pages_of(self.pinned_ranges()).len() as u64;
         let (held, limit) = (self.memory.frame_count(Tier::Vram), self.limit(Tier::Vram));
-        let is_host_full = self.memory.frame_count(Tier::Host) >= self.limit(Tier::Host);
+        let is_host_full = self.memory.frame_count(Tier::Host) >= self.limit(Tier::Host)
+            || self.live_pages() > self.capacity();
         assert!(held <= limit.max(pinned) || is_host_full, "{held} frames are held under a limit of {limit}");
         if self.pager.counters().bytes_out > saved {
             self.note("an eviction for a lower limit");

@@ -86,6 +86,9 @@ impl World {
                 };
                 let align = if self.rng.u8(..6) == 0 { 1 << self.rng.u32(..15) } else { 1 };
                 if self.live_pages() + bytes.div_ceil(page_bytes) < self.setup.appetite.max(4) {
+                    if self.setup.has_files && self.rng.bool() {
+                        return self.allocate_filed(bytes);
+                    }
                     return self.allocate(bytes, align, stream_or_none);
                 }
                 self.free_any(stream_or_none);
@@ -93,6 +96,7 @@ impl World {
             (30..40, _) => self.free_any(stream_or_none),
             (46..50, Some(buffer)) if self.setup.is_caching && !self.setup.is_repeating => self.cache(buffer),
             (50..56, _) if self.setup.is_caching => self.hand_out(),
+            (56..60, Some(buffer)) if self.buffers[buffer].is_locked => self.unlock(buffer),
             (40..45, _) => {
                 let other = self.any_stream();
                 self.order(stream, self.pager.clocks.now(other));
@@ -144,6 +148,24 @@ impl World {
             Some(request) => Thread::Allocating(request, buffer),
             None => self.learn_address(buffer),
         }
+    }
+
+    fn allocate_filed(&mut self, bytes: u64) -> Thread {
+        let allocation = self.pager.allocate_filed(bytes, 0).expect("only addresses bound it");
+        let buffer = self.buffers.len();
+        self.buffers.push(Buffer::new(allocation.start..allocation.start + bytes, None));
+        self.live.push(buffer);
+        self.back_by_file(buffer);
+        self.audit.forgive_absence();
+        self.audit_placement(buffer, 1);
+        allocation.request.map_or_else(|| self.learn_address(buffer), |it| Thread::Allocating(it, buffer))
+    }
+
+    fn unlock(&mut self, buffer: usize) {
+        let id = self.pager.find(self.buffers[buffer].range.start).unwrap().id;
+        assert!(self.pager.unlock(id, &Marks::default()) && !self.pager.unlock(id, &Marks::default()));
+        (self.buffers[buffer].is_pinned, self.buffers[buffer].is_locked) = (false, false);
+        self.note("an unlock");
     }
 
     fn learn_address(&mut self, buffer: usize) -> Thread {
@@ -234,8 +256,11 @@ impl World {
 
     fn enqueue(&mut self, job: Job) -> Thread {
         let Some(stream) = job.stream else {
-            self.pager.pin(&job.claim);
-            self.buffers[job.accesses[0].buffer].is_pinned = true;
+            let buffer = &mut self.buffers[job.accesses[0].buffer];
+            if !std::mem::replace(&mut buffer.is_pinned, true) {
+                buffer.is_locked = self.rng.bool();
+                if buffer.is_locked { self.pager.lock(&job.claim) } else { self.pager.pin(&job.claim) }
+            }
             self.note("a pin");
             return self.end(job, None);
         };

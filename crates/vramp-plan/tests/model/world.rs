@@ -39,27 +39,34 @@ pub struct Setup {
     pub is_squeezed: bool,
     /// Whether the program keeps some buffers in a cache of its own.
     pub is_caching: bool,
+    /// Whether some of its buffers are file-backed.
+    pub has_files: bool,
 }
 
 impl Setup {
     pub fn random(rng: &mut Rng) -> Self {
         let (page_bytes, vram_frames) = (4096 << rng.u32(..2), rng.choice([2, 4, 8, 8, 12, 16, 40]).unwrap());
         let host_frames = rng.choice([0, 1, 2, 3, 8, 20, 200, 200]).unwrap();
+        let has_disk = rng.u8(..3) == 0;
+        let disk_frames = if has_disk { rng.choice([1, 2, 3, 8, 200, 200]).unwrap() } else { 0 };
+        let host_frames = if has_disk { rng.choice([1, 2, 3, 8, 20, 34]).unwrap() } else { host_frames };
         Setup {
-            geometry: Geometry { page_bytes, vram_frames, host_frames },
+            geometry: Geometry { page_bytes, vram_frames, host_frames, disk_frames },
             streams: rng.u32(1..5),
             threads: rng.usize(1..5),
             steps_in_flight: rng.choice([1, 3, 20]).unwrap(),
-            appetite: u64::from(vram_frames) * rng.choice([1, 1, 2, 3]).unwrap(),
+            appetite: u64::from(vram_frames) * rng.choice([1, 1, 2, 3]).unwrap()
+                + u64::from(has_disk) * u64::from(host_frames),
             largest_buffer: page_bytes * rng.choice([1, 2, 3, u64::from(vram_frames) + 2]).unwrap(),
             device_speed: rng.choice([1, 4, 12]).unwrap(),
             failures_in_100: rng.choice([0, 0, 2, 15]).unwrap(),
             is_hashing: rng.u8(..8) > 0,
             is_impatient: rng.bool(),
             policy: if rng.u8(..4) == 0 { Policy::Lru } else { Policy::Predict },
-            is_repeating: rng.u8(..8) < if host_frames > vram_frames { 5 } else { 1 },
+            is_repeating: rng.u8(..8) < if host_frames + disk_frames > vram_frames { 5 } else { 1 },
             is_squeezed: rng.u8(..3) == 0,
             is_caching: rng.u8(..3) == 0,
+            has_files: rng.u8(..4) == 0,
         }
     }
 }
@@ -191,6 +198,9 @@ impl World {
         let step = self.steps[index].0.clone();
         let outcome = if self.rng.u32(..100) >= failures_in_100 {
             self.audit_effect(&step);
+            if let Step::Fill { page, to, extents } = &step {
+                self.fill(*page, *to, extents);
+            }
             Outcome::Done(self.memory.apply(&step).filter(|_| self.setup.is_hashing))
         } else {
             self.audit_failure(&step);

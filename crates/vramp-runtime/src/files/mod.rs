@@ -19,7 +19,7 @@ pub(crate) use staging::Holder;
 use staging::Staging;
 use vramp_device::{Device, Stream};
 use vramp_io::File;
-use workers::Workers;
+pub(crate) use workers::Workers;
 
 use crate::{Config, Result, Stats};
 
@@ -72,7 +72,6 @@ impl Files {
 
     /// Reads `parts` into mapped frames for the pager, and returns once no copy is running, even if it
     /// fails. It waits for no stream of the program's, and has staging that no such stream can take.
-    #[allow(dead_code)]
     pub fn fill(&self, file: &File, parts: &[Part]) -> Result<()> {
         let idle = self.lanes.lock().pop();
         let stream = idle.map_or_else(|| self.device.create_stream(), Ok)?;

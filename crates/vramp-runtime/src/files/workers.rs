@@ -19,14 +19,14 @@ struct Board {
     is_stopping: bool,
 }
 
-pub(super) struct Workers {
+pub(crate) struct Workers {
     shared: Arc<(Mutex<Board>, Condvar)>,
     most: usize,
     on_start: fn(),
 }
 
 /// The jobs of one call, which may borrow from it.
-pub(super) struct Crew<'a, T> {
+pub(crate) struct Crew<'a, T> {
     workers: &'a Workers,
     sender: mpsc::Sender<Result<T>>,
     results: mpsc::Receiver<Result<T>>,
@@ -46,7 +46,8 @@ impl Workers {
         lead(&mut Crew { workers: self, sender, results, running: 0, borrows: std::marker::PhantomData })
     }
 
-    fn post(&self, job: Job<'static>) {
+    /// Starts a job, which must not panic.
+    pub fn post(&self, job: Job<'static>) {
         let mut board = self.shared.0.lock();
         if !self.shared.1.notify_one() && board.threads.len() < self.most {
             board.threads.extend(self.spawn());

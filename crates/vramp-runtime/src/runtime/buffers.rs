@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use vramp_device::Addr;
 use vramp_plan::order::{Marks, StreamId};
-use vramp_plan::pager::{Ask, Effort, Gauge, NotABuffer};
+use vramp_plan::pager::{Ask, BufferInfo, Effort, Gauge, NotABuffer};
 
 use super::memory::LARGEST_ALIGNMENT;
 use super::mover::Guard;
@@ -60,7 +60,7 @@ impl State {
     }
 
     #[inline]
-    fn charge(&mut self, number: u32, bytes: u64) -> &mut Account {
+    pub(super) fn charge(&mut self, number: u32, bytes: u64) -> &mut Account {
         let counters = self.pager.counters();
         let spare = counters.held.now.saturating_sub(counters.live.now);
         let account = self.account(number);
@@ -70,10 +70,22 @@ impl State {
         account
     }
 
+    #[inline]
+    pub(super) fn free_buffer(
+        &mut self,
+        start: u64,
+        stream: Option<StreamId>,
+        also_after: &Marks,
+    ) -> std::result::Result<BufferInfo, NotABuffer> {
+        self.pager
+            .free(start, stream, also_after)
+            .inspect(|_| self.sources.note_free(start, &self.pager.clocks))
+    }
+
     /// Frees an account's buffers, which no work may be using.
     pub(super) fn free_account(&mut self, number: u32, shared: &Shared) {
         for buffer in self.pager.live_buffers().filter(|buffer| buffer.tag == number).collect::<Vec<_>>() {
-            self.pager.free(buffer.start, None, &Marks::default()).expect("it is live");
+            self.free_buffer(buffer.start, None, &Marks::default()).expect("it is live");
             shared.note_free(&self.pager, &buffer, None);
         }
         self.account(number).used.now = 0;
@@ -159,7 +171,7 @@ impl Runtime {
             Some(stream) => state.queues.implicit_order(stream, &state.pager.clocks),
             None => state.poll_streams(device).map(|()| state.pager.clocks.unfinished())?,
         };
-        let freed = state.pager.free(self.shared.memory.offset(address), stream, &also_after);
+        let freed = state.free_buffer(self.shared.memory.offset(address), stream, &also_after);
         let freed = freed.map_err(|NotABuffer| Error::NotABuffer { address })?;
         let used = &mut state.account(freed.tag).used;
         used.now = used.now.saturating_sub(freed.bytes);

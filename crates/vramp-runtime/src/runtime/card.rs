@@ -8,6 +8,7 @@ use vramp_plan::size::Bytes;
 
 use super::mover::{Guard, WAITING_INTERVAL, pause};
 use super::{Runtime, Shared, State};
+use crate::error::DiskShortage;
 use crate::{Error, Shortage};
 
 /// The most that stays free for the driver once the card has been full. A small share leaves less.
@@ -40,7 +41,17 @@ impl State {
         }
     }
 
-    pub(super) fn out_of_memory(&self, asked: u64) -> Error {
+    pub(super) fn out_of_memory(&mut self, asked: u64) -> Error {
+        let disk = match self.spill_file.clone() {
+            None => DiskShortage::Unused,
+            Some(_) if self.pager.room() > asked.saturating_add(self.pager.page_bytes()) => {
+                DiskShortage::OutOfReach
+            }
+            Some(file) => match self.full_disk.clone().filter(|_| self.pager.is_withheld(Tier::Disk)) {
+                Some(error) => DiskShortage::Full(error),
+                None => DiskShortage::AtCap { file, cap: Bytes(self.pager.limit(Tier::Disk)) },
+            },
+        };
         let [vram, host] = [Tier::Vram, Tier::Host].map(|tier| Bytes(self.pager.limit(tier)));
         let shortage = Shortage {
             vram,
@@ -48,6 +59,7 @@ impl State {
             is_card_full: self.pager.is_withheld(Tier::Vram),
             host,
             is_pinning_refused: self.pager.is_withheld(Tier::Host),
+            disk,
         };
         Error::OutOfMemory { asked: Bytes(asked), live: Bytes(self.pager.counters().live.now), shortage }
     }
@@ -68,7 +80,7 @@ impl Shared {
 
     /// Gets down to the limit, as far as that goes without the program's running work, or with it if
     /// `is_patient`. Returns whether any frame went back to the driver.
-    fn shed(&self, state: &mut Guard<'_>, is_patient: bool) -> bool {
+    pub(super) fn shed(&self, state: &mut Guard<'_>, is_patient: bool) -> bool {
         self.wake_unless_roomy(state);
         self.redeem_promise(state);
         let mut held = state.pager.counters().held.now;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
 
-use crate::{Destination, Mode};
+use crate::{Destination, Disk, Mode};
 
 /// A runtime's limits.
 #[derive(Clone, Debug)]
@@ -16,6 +16,8 @@ pub struct Config {
     pub vram: u64,
     /// The most pinned host memory that it may hold.
     pub host: u64,
+    /// Where pages go that host memory has no room for.
+    pub disk: Option<Disk>,
     /// How pages are chosen to move.
     pub policy: Policy,
     /// What is done about pointers that a launch does not name. All but the default page by LRU.
@@ -44,6 +46,7 @@ impl Config {
         Config {
             vram,
             host,
+            disk: None,
             policy: Policy::default(),
             mode: Mode::default(),
             patience: Duration::from_secs(2),

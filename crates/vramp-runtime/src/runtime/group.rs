@@ -1,4 +1,4 @@
-//! Runtimes of several devices that share one cap on host memory, and whose peaks count together.
+//! Runtimes of several devices that share one cap on host memory and one on disk space, and whose peaks count together.
 //!
 //! Each has a part of the cap as its own budget, and the parts never add up to more than the cap.
 
@@ -105,6 +105,7 @@ impl Runtime {
         let (group, _) = other.shared.group.get_or_init(|| Arc::<Group>::default().admit(&other.shared));
         other.shared.tally(&other.shared.lock().pager);
         self.shared.lock().pager.yield_host();
+        self.shared.storage.share_cap_with(&other.shared.storage);
         self.shared.group.get_or_init(|| group.admit(&self.shared));
         group.shares.lock().even_out();
     }
@@ -164,10 +165,10 @@ fn beside(a: Stats, b: Stats) -> Stats {
     }
     combined!(
         add budget_bytes, allocations, launches, launches_from_host, live_bytes, held_bytes, host_bytes,
-            bytes_in, bytes_out, disk_read_bytes, disk_written_bytes, page_maps, stall_seconds,
+            bytes_in, bytes_out, disk_bytes, peak_disk_bytes, disk_read_bytes, disk_written_bytes, page_maps, stall_seconds,
             pinned_bytes, peak_pinned_bytes, unpaged_bytes, peak_unpaged_bytes, managed_bytes,
             peak_managed_bytes, peak_withheld_bytes, file_read_bytes, file_written_bytes, file_cached_bytes,
             gds_read_bytes, gds_written_bytes;
-        share host_limit_bytes, peak_live_bytes, peak_held_bytes, peak_host_bytes
+        share host_limit_bytes, disk_limit_bytes, peak_live_bytes, peak_held_bytes, peak_host_bytes
     )
 }

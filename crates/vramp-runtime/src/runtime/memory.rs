@@ -24,6 +24,8 @@ pub(super) struct Memory {
     start: Addr,
     frames: Mutex<FxHashMap<FrameId, Frame>>,
     aliased: Mutex<FxHashSet<FrameId>>,
+    /// The host frames whose alias the host can use too.
+    opened: Mutex<FxHashSet<FrameId>>,
     mapped: Mutex<FxHashSet<PageId>>,
     pub observer: Option<Arc<Observer>>,
 }
@@ -41,6 +43,7 @@ impl Memory {
             start,
             frames: Mutex::default(),
             aliased: Mutex::default(),
+            opened: Mutex::default(),
             mapped: Mutex::default(),
             observer: None,
         })
@@ -83,6 +86,23 @@ impl Memory {
         Ok(self.alias_address(id))
     }
 
+    /// The alias of a host frame that the caller's step owns, as a pointer for the host.
+    pub fn host_alias(&self, id: FrameId) -> Result<Addr> {
+        let alias = self.alias(id)?;
+        if !self.opened.lock().contains(&id) {
+            let _span = self.span("open to host");
+            // SAFETY: the alias is one whole mapping of a host frame.
+            unsafe { self.device.open_to_host(alias, self.geometry.page_bytes) }?;
+            self.opened.lock().insert(id);
+        }
+        Ok(alias)
+    }
+
+    /// A frame's size.
+    pub fn page_bytes(&self) -> u64 {
+        self.geometry.page_bytes
+    }
+
     fn page_address(&self, page: PageId) -> Addr {
         self.address(u64::from(page.0) * self.geometry.page_bytes)
     }
@@ -105,6 +125,7 @@ impl Memory {
             // SAFETY: the alias is mapped, and the pager destroys only frames that are idle.
             unsafe { self.device.unmap(self.alias_address(id), self.geometry.page_bytes) }?;
             self.aliased.lock().remove(&id);
+            self.opened.lock().remove(&id);
         }
         let frame = self.frames.lock().remove(&id).expect("the frame exists");
         // SAFETY: it is mapped at no page either. If the driver refuses it, it is not used again.

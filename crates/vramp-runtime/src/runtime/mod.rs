@@ -2,12 +2,14 @@
 //!
 //! One lock guards the pager. Steps, the program's own calls and every wait happen outside it.
 
+mod budget;
 mod buffers;
 mod cached;
 mod card;
 mod config;
 mod dormant;
 mod file_work;
+mod filed;
 mod group;
 mod memory;
 mod modes;
@@ -15,8 +17,10 @@ mod mover;
 mod observed;
 mod parts;
 mod peek;
+mod pins;
 mod queues;
 mod share;
+mod storage;
 mod timeline;
 mod transfers;
 mod work;
@@ -52,8 +56,14 @@ struct State {
     unread: dormant::Unread,
     accounts: Vec<Account>,
     card: card::Card,
+    /// The VRAM budget now.
+    budget: u64,
+    sources: filed::Sources,
+    /// What messages call the spill file, and why it last could not grow.
+    spill_file: Option<String>,
+    full_disk: Option<vramp_io::Error>,
     /// A step's error. No step starts until a request has taken it, or upkeep tries again.
-    failure: Option<vramp_device::Error>,
+    failure: Option<Error>,
     stalled: Duration,
     stopping: bool,
     is_broken: bool,
@@ -63,6 +73,10 @@ impl State {
     #[inline]
     fn stream_id(&mut self, queue: Queue, device: &dyn Device) -> vramp_device::Result<StreamId> {
         self.queues.id(queue, device, &mut self.pager.clocks)
+    }
+
+    fn prune_sources(&mut self) {
+        self.sources.prune(&self.pager.clocks);
     }
 
     fn poll_streams(&mut self, device: &dyn Device) -> vramp_device::Result<()> {
@@ -81,7 +95,8 @@ struct Shared {
     observer: Option<Arc<Observer>>,
     // Dropped before `memory`, whose frames they use.
     transfers: Mutex<vramp_device::Result<Transfers>>,
-    files: Files,
+    storage: storage::Storage,
+    files: Arc<Files>,
     memory: memory::Memory,
 }
 
@@ -99,16 +114,21 @@ impl Runtime {
         if config.vram < least {
             return Err(Error::BudgetTooSmall { budget: Bytes(config.vram), least: Bytes(least) });
         }
-        let geometry = Geometry::new(config.vram, config.host, device.info().granularity);
+        let mut geometry = Geometry::new(config.vram, config.host, device.info().granularity);
+        let storage = storage::Storage::new(&config, &mut geometry)?;
         let mut pager = modes::pager(geometry, &config);
         pager.delegate_studies();
-        let files = Files::new(device.clone(), &config, pager.page_bytes());
+        let files = Arc::new(Files::new(device.clone(), &config, pager.page_bytes()));
         let state = State {
             pager,
             queues: Default::default(),
             unread: Default::default(),
             accounts: Vec::new(),
             card: Default::default(),
+            budget: config.vram,
+            sources: Default::default(),
+            spill_file: storage.name(),
+            full_disk: None,
             failure: None,
             stalled: Duration::ZERO,
             stopping: false,
@@ -126,6 +146,7 @@ impl Runtime {
             wake_mover: Condvar::new(),
             group: OnceLock::new(),
             transfers: Mutex::new(Ok(transfers)),
+            storage,
             files,
             observer,
             memory,
@@ -158,22 +179,12 @@ impl Runtime {
         self.shared.lock().pager.room()
     }
 
-    /// Gives unused frames back to the driver, until it holds no more than `keep` bytes of VRAM or
-    /// none is unused.
-    pub fn trim(&self, keep: u64) {
-        let _visit = self.shared.visit();
-        let state = &mut self.shared.lock();
-        self.shared.redeem_promise(state);
-        state.pager.trim(keep);
-        self.shared.catch_up(state);
-    }
-
     /// Its figures.
     pub fn stats(&self) -> Stats {
         let state = self.shared.lock();
         let counters = state.pager.counters();
         Stats {
-            budget_bytes: self.shared.config.vram,
+            budget_bytes: state.budget,
             host_limit_bytes: self.shared.config.host,
             allocations: counters.allocations,
             launches: counters.launches + self.shared.dormancy.launches(),
@@ -184,15 +195,23 @@ impl Runtime {
             peak_held_bytes: counters.held.peak,
             host_bytes: counters.host.now,
             peak_host_bytes: counters.host.peak,
+            disk_limit_bytes: self.shared.storage.cap(),
+            disk_bytes: counters.disk.now,
+            peak_disk_bytes: counters.disk.peak,
             pinned_bytes: counters.pinned.now,
             peak_pinned_bytes: counters.pinned.peak,
             unpaged_bytes: state.card.unpaged.now,
             peak_unpaged_bytes: state.card.unpaged.peak,
             managed_bytes: state.card.managed.now,
             peak_managed_bytes: state.card.managed.peak,
-            peak_withheld_bytes: state.card.lowest_limit.map_or(0, |limit| self.shared.config.vram - limit),
+            peak_withheld_bytes: state
+                .card
+                .lowest_limit
+                .map_or(0, |limit| state.budget.saturating_sub(limit)),
             bytes_in: counters.bytes_in,
             bytes_out: counters.bytes_out,
+            disk_read_bytes: counters.disk_read,
+            disk_written_bytes: counters.disk_written,
             page_maps: counters.maps,
             stall_seconds: state.stalled.as_secs_f64(),
             ..self.shared.files.stats()

@@ -80,7 +80,7 @@ impl Runtime {
     /// Whether the job has ever been over its budget.
     pub fn has_paged(&self) -> bool {
         let pager = &self.shared.lock().pager;
-        pager.is_paging() || pager.counters().host.peak > 0
+        pager.is_paging() || pager.counters().host.peak > 0 || pager.has_files()
     }
 
     /// The error with which the program's work has stopped, if it has.

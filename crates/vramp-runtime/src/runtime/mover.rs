@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use vramp_plan::order::StreamId;
-use vramp_plan::pager::{Outcome, Pager, Progress, RequestId, Step, Tier};
+use vramp_plan::pager::{FrameId, Hash, Outcome, Pager, Progress, RequestId, Step, Tier};
 
 use super::{Shared, State};
 use crate::{Error, Result};
@@ -18,6 +18,8 @@ const ATTENTION_SPAN: Duration = Duration::from_millis(20);
 /// which must leave the lock to the program's.
 pub(super) const WAITING_INTERVAL: Duration = Duration::from_micros(8);
 const BACKGROUND_INTERVAL: Duration = Duration::from_micros(40);
+/// A request is this many times as patient while a disk is at work.
+const PATIENCE_WITH_DISKS: u32 = 15;
 const LOCK_SPINS: u32 = 1000;
 
 pub(super) type Guard<'a> = MutexGuard<'a, State>;
@@ -47,13 +49,23 @@ impl State {
         self.failure.is_none() && !self.pager.clocks.unfinished().is_empty()
     }
 
-    fn finish(&mut self, step: &Step, result: vramp_device::Result<Option<vramp_plan::pager::Hash>>) {
-        let outcome = match result {
-            Ok(hash) => Outcome::Done(hash),
-            Err(vramp_device::Error::OutOfMemory { .. }) if matches!(step, Step::Create(_)) => {
+    fn finish(&mut self, step: &Step, result: Result<Option<Hash>>) {
+        let outcome = match (result, step) {
+            (Ok(hash), _) => Outcome::Done(hash),
+            (Err(Error::Device(vramp_device::Error::OutOfMemory { .. })), Step::Create(_)) => {
                 Outcome::NoMemory
             }
-            Err(error) => {
+            (Err(Error::File(error)), Step::Create(_)) if error.is_full() => {
+                self.full_disk = Some(error);
+                Outcome::NoMemory
+            }
+            // The launch that needs the page will try again, and no other should fail for it.
+            (Err(Error::File(_)), &(Step::Read { page, .. } | Step::Fill { page, .. }))
+                if !self.pager.is_awaited(page) =>
+            {
+                Outcome::Failed
+            }
+            (Err(error), _) => {
                 self.failure.get_or_insert(error);
                 Outcome::Failed
             }
@@ -88,7 +100,7 @@ impl Shared {
     /// Reports what has finished, and returns whether any step has.
     pub(super) fn poll(&self, state: &mut Guard<'_>) -> bool {
         if let Err(error) = state.poll_streams(&*self.device) {
-            state.failure.get_or_insert(error);
+            state.failure.get_or_insert(error.into());
         }
         if state.pager.is_idle() {
             return false;
@@ -98,9 +110,23 @@ impl Shared {
             .try_lock()
             .and_then(|mut lanes| Some(lanes.as_mut().ok()?.poll()))
             .unwrap_or_default();
-        let any = !ended.is_empty();
-        ended.into_iter().for_each(|(step, result)| state.finish(&step, result));
+        let stored = self.storage.poll();
+        let any = !(ended.is_empty() && stored.is_empty());
+        ended.into_iter().for_each(|(step, result)| state.finish(&step, result.map_err(Error::from)));
+        for (step, result) in stored {
+            match (result, &step) {
+                (Ok(()), Step::Fill { to: FrameId { tier: Tier::Vram, .. }, .. }) => {
+                    let hashing = MutexGuard::unlocked(state, || self.start_transfer(&step));
+                    hashing.unwrap_or_else(|error| state.finish(&step, Err(error)));
+                }
+                (result, _) => state.finish(&step, result.map(|()| None)),
+            }
+        }
         any
+    }
+
+    fn start_transfer(&self, step: &Step) -> Result<()> {
+        Ok(self.transfers.lock().as_mut().map_err(|error| error.clone())?.start(step, &self.memory)?)
     }
 
     fn step(&self, state: &mut Guard<'_>) -> bool {
@@ -113,18 +139,32 @@ impl Shared {
         let Some(step) = state.failure.is_none().then(|| next(&mut state.pager)).flatten() else {
             return false;
         };
-        let ended = MutexGuard::unlocked(state, || match step {
-            Step::Create(frame) => Some(self.memory.create(frame)),
-            Step::Destroy(frame) => Some(self.memory.destroy(frame)),
-            Step::Map { page, frame } => Some(self.memory.map(page, frame)),
-            Step::Unmap { page } => Some(self.memory.unmap(page)),
-            _ => match &mut *self.transfers.lock() {
-                Ok(transfers) => transfers.start(&step, &self.memory).err().map(Err),
-                Err(error) => Some(Err(error.clone())),
-            },
+        let parts = match &step {
+            Step::Fill { page, extents, .. } => {
+                state.sources.parts(u64::from(page.0) * state.pager.page_bytes(), extents)
+            }
+            _ => Vec::new(),
+        };
+        let begun = MutexGuard::unlocked(state, || -> Result<()> {
+            match step {
+                Step::Create(frame) if frame.tier == Tier::Disk => self.storage.create(frame)?,
+                Step::Destroy(frame) if frame.tier == Tier::Disk => self.storage.destroy(frame),
+                Step::Create(frame) => self.memory.create(frame)?,
+                Step::Destroy(frame) => self.memory.destroy(frame)?,
+                Step::Map { page, frame } => self.memory.map(page, frame)?,
+                Step::Unmap { page } => self.memory.unmap(page)?,
+                Step::Check { .. } | Step::Save { .. } | Step::Load { .. } => self.start_transfer(&step)?,
+                Step::Write { .. } | Step::Read { .. } => self.storage.start_spill(&step, &self.memory)?,
+                Step::Fill { to, .. } => {
+                    self.storage.start_fill(&step, &self.files, self.memory.alias(to)?, parts)
+                }
+            }
+            Ok(())
         });
-        if let Some(result) = ended {
-            state.finish(&step, result.map(|()| None));
+        let is_instant =
+            matches!(step, Step::Create(_) | Step::Destroy(_) | Step::Map { .. } | Step::Unmap { .. });
+        if is_instant || begun.is_err() {
+            state.finish(&step, begun.map(|()| None));
         }
         self.note_levels(&state.pager);
         true
@@ -170,22 +210,27 @@ impl Shared {
                 state.failure = None;
             }
             if let Some(error) = state.failure.take() {
-                if matches!(error, vramp_device::Error::OutOfMemory { .. }) && self.give_way(state) {
+                if matches!(error, Error::Device(vramp_device::Error::OutOfMemory { .. }))
+                    && self.give_way(state)
+                {
                     continue;
                 }
-                return Err(error.into());
+                return Err(error);
             }
             if fewest_missing.replace(missing) != Some(missing) {
                 last_progress = Instant::now();
             }
             busy |= self.step(state);
             let (stuck, waited) = (!busy && state.pager.is_stuck(), last_progress.elapsed());
-            if !expired && (stuck || waited > self.config.patience) {
+            let patience =
+                self.config.patience * if state.pager.is_on_disk() { PATIENCE_WITH_DISKS } else { 1 };
+            if !expired && (stuck || waited > patience) {
                 state.pager.expire();
                 expired = true;
             } else if stuck && state.pager.clocks.unfinished().is_empty() {
                 if std::mem::replace(&mut has_asked_again, true) || !self.regain(state) {
-                    return Err(state.out_of_memory(missing as u64 * state.pager.page_bytes()));
+                    let asked = missing as u64 * state.pager.page_bytes();
+                    return Err(state.out_of_memory(asked));
                 }
             } else if waited > LONGEST_WAIT {
                 return Err(Error::Timeout { seconds: LONGEST_WAIT.as_secs() });
@@ -202,7 +247,8 @@ impl Shared {
         state.failure = None;
         self.poll(state);
         // A job that is paging on other threads would never run out of steps.
-        let most_steps = 4 * (self.config.vram + self.config.host) / state.pager.page_bytes();
+        let most_steps =
+            4 * (self.config.vram + self.config.host + self.storage.cap()) / state.pager.page_bytes();
         (0..most_steps).take_while(|_| self.step(state)).for_each(drop);
     }
 
@@ -210,7 +256,7 @@ impl Shared {
     pub(super) fn finish_steps(&self, state: &mut Guard<'_>) {
         let (start, failure) = (Instant::now(), state.failure.take());
         // A failure keeps other threads from starting more.
-        state.failure = Some(vramp_device::Error::Unavailable("the device is being reset".into()));
+        state.failure = Some(vramp_device::Error::Unavailable("the device is being reset".into()).into());
         while !state.pager.is_idle() && start.elapsed() < LONGEST_WAIT {
             self.poll(state);
             pause(state, start.elapsed(), WAITING_INTERVAL);
@@ -238,6 +284,7 @@ impl Shared {
                 self.keep_promise(state);
                 self.regain(state);
                 state.pager.settle();
+                state.prune_sources();
             }
             if let Some(mut study) = state.pager.begin_study() {
                 MutexGuard::unlocked(state, || (self.span("study"), study.run()));

@@ -75,7 +75,7 @@ impl Transfers {
         Ok(transfers)
     }
 
-    /// Queues a check, a save or a load. If that fails, none of it is still running.
+    /// Queues a check, a save, a load, or the hash that ends a fill. If that fails, none of it is still running.
     pub fn start(&mut self, step: &Step, memory: &Memory) -> Result<()> {
         let mut transfer = Transfer { step: step.clone(), events: SmallVec::new(), sums: None };
         let queued = match step {
@@ -88,6 +88,9 @@ impl Transfers {
             Step::Load { from, to, extents, .. } => {
                 let (from, to) = (memory.alias(*from)?, memory.alias(*to)?);
                 self.corrupt_if_due(from, extents).and_then(|()| self.load(&mut transfer, to, from, extents))
+            }
+            Step::Fill { to, .. } => {
+                self.hash(&mut transfer, memory.alias(*to)?, &Extents::from_elem(0..memory.page_bytes(), 1))
             }
             _ => unreachable!("only transfers are queued"),
         };

@@ -134,17 +134,6 @@ impl Runtime {
         Ok(fenced.map(|()| value)?)
     }
 
-    /// Brings in the buffers at `addresses`, and keeps them where they are until they are freed.
-    pub fn pin(&self, addresses: &[Addr]) -> Result<()> {
-        let _visit = self.shared.visit();
-        let state = &mut self.shared.lock();
-        let claim =
-            self.hold(state, None, None, &addresses.iter().copied().map(Use::Buffer).collect::<Vec<_>>())?;
-        state.pager.pin(&claim);
-        state.pager.release(&claim, None);
-        Ok(())
-    }
-
     /// Keeps `uses` mapped while `call` runs. It must queue no work that touches them.
     pub fn with_mapped<T>(&self, uses: &[Use], call: impl FnOnce() -> T) -> Result<T> {
         let visit = self.shared.visit();
@@ -207,7 +196,8 @@ impl Runtime {
     pub unsafe fn waited_for_event(&self, event: usize, queue: Queue) -> Result<()> {
         let _visit = self.shared.visit();
         self.shared.note_on(queue, |recorder, place| recorder.waited_for_event(event, place));
-        self.submit_marked(queue, None, &[], || {}, |_, _, _| {})
+        // SAFETY: as the caller promises.
+        unsafe { self.fence(queue) }
     }
 
     /// Forgets what an event stands for, or what all do.

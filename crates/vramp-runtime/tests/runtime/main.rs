@@ -1,7 +1,10 @@
 //! The runtime on the CPU back end, with real threads and real page faults.
 
+mod budget;
+mod disk;
 mod dormant;
 mod failures;
+mod filed;
 mod heap;
 mod paging;
 mod repeating;

@@ -79,6 +79,11 @@ impl Rig {
         Ok(Array { start, words, is_written: false })
     }
 
+    /// An array that holds `words` already.
+    pub fn adopt(&self, start: Addr, words: &[u64]) -> Array {
+        Array { start, words: Arc::new(words.to_vec()), is_written: true }
+    }
+
     /// Arrays that have been filled in turn.
     pub fn filled(&self, count: usize, bytes: u64) -> Vec<Array> {
         let mut arrays: Vec<_> = (0..count).map(|_| self.array(0, bytes).unwrap()).collect();
@@ -161,6 +166,7 @@ impl Rig {
         let stats = self.runtime.stats();
         assert!(stats.peak_held_bytes <= stats.budget_bytes, "{stats:?}");
         assert!(stats.peak_host_bytes <= stats.host_limit_bytes, "{stats:?}");
+        assert!(stats.peak_disk_bytes <= stats.disk_limit_bytes, "{stats:?}");
         drop(self.runtime);
         assert_eq!(self.device.refused(), []);
         self.device.leaks()
