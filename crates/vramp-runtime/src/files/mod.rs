@@ -114,3 +114,50 @@ impl Drop for Files {
         self.clear();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use vramp_device::Addr;
+    use vramp_device::cpu::CpuDevice;
+    use vramp_io::Access;
+
+    use super::*;
+
+    #[test]
+    fn fills_go_on_while_held_up_queues_have_all_the_staging_they_can_get() {
+        const PAGE: u64 = 64 << 10;
+        let (source, mut contents) = (tempfile::NamedTempFile::new().unwrap(), vec![0; 10 * PAGE as usize]);
+        fastrand::Rng::with_seed(0).fill(&mut contents);
+        std::fs::write(&source, &contents).unwrap();
+        let file = File::open(&source, Access::Read).unwrap();
+        let device = Arc::new(CpuDevice::new(PAGE, PAGE).unwrap());
+        let files = Files::new(device.clone(), &Config::new(0, 0), PAGE);
+
+        let (stream, (gate, opened)) = (device.create_stream().unwrap(), mpsc::channel::<()>());
+        device.enqueue(stream, move || _ = opened.recv()).unwrap();
+        let mut held = 0;
+        for instance in 0..100 {
+            if let Some(mut lease) =
+                files.staging.take(Holder::Queue(crate::Queue { stream, instance })).unwrap()
+            {
+                // SAFETY: the stream is the device's.
+                unsafe { lease.copying(stream, || Ok(())) }.unwrap();
+                held += 1;
+            }
+        }
+        assert_eq!(held, 20);
+
+        let fill = |offset: u64| {
+            let mut frame = vec![0; 9 * PAGE as usize];
+            files
+                .fill(&file, &[Part { address: frame.as_mut_ptr() as Addr, offset, bytes: 9 * PAGE }])
+                .unwrap();
+            assert!(contents[offset as usize..].starts_with(&frame));
+        };
+        std::thread::scope(|scope| (0..3).for_each(|number| _ = scope.spawn(move || fill(number * 777))));
+        assert_eq!(files.stats().file_read_bytes, 27 * PAGE);
+        drop(gate);
+    }
+}

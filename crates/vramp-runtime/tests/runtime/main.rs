@@ -5,6 +5,7 @@ mod disk;
 mod dormant;
 mod failures;
 mod filed;
+mod files;
 mod heap;
 mod paging;
 mod repeating;
