@@ -84,3 +84,25 @@ unsafe fn run(ring: &mut IoUring, fd: BorrowedFd<'_>, way: Way, spans: &mut [Spa
     }
     is_sound
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::AsFd;
+
+    use super::*;
+
+    #[test]
+    fn a_ring_leaves_only_what_the_file_lacks() {
+        let (mut file, mut memory) = (tempfile::tempfile().unwrap(), vec![0u8; 100 * ALIGN as usize]);
+        file.write_all(&vec![7; 99 * ALIGN as usize + 5]).unwrap();
+        let blocks = memory.chunks_mut(ALIGN as usize).zip(0..);
+        let mut spans: Vec<_> =
+            blocks.map(|(block, n)| Span::whole(n * ALIGN, block.as_mut_ptr(), ALIGN)).collect();
+        // SAFETY: the spans are the vector's.
+        unsafe { advance(file.as_fd(), Way::Read, &mut spans) };
+        let done = if is_available() { 99 } else { 0 };
+        assert_eq!(spans.iter().map(|span| span.needed).sum::<u64>(), (100 - done) * ALIGN);
+        assert!(memory[..(done * ALIGN) as usize].iter().all(|&byte| byte == 7));
+    }
+}

@@ -12,7 +12,7 @@ use vramp_io::faults::{Call, Fault, inject};
 use vramp_io::{Access, Cause, File};
 use vramp_runtime::{Error, Operation, Part, Result, Use};
 
-use crate::rig::{PAGE, Rig, config, eventually};
+use crate::rig::{PAGE, Rig, config, device, eventually};
 use crate::spy;
 
 fn random(seed: u64, bytes: u64) -> Vec<u8> {
@@ -141,6 +141,19 @@ fn any_parts_move_both_ways_in_a_buffer_larger_than_the_budget() {
 }
 
 #[test]
+fn pieces_of_full_size_keep_the_bytes_beside_their_edges() {
+    let rig = Rig::on(device(1 << 17), config(1 << 17, 0)).unwrap();
+    let mut pair = rig.pair(0, (13 << 20) + 321);
+    pair.uncache();
+    rig.read_on(0, &pair.file, &[pair.whole]).unwrap();
+    rig.write(&pair.file, &[Part { offset: 1001, bytes: 12 << 20, ..pair.whole }]).unwrap();
+    pair.contents.copy_within(..12 << 20, 1001);
+    assert!(fs::read(&pair.path).unwrap() == pair.contents);
+    assert_eq!(rig.device.count("copy"), 4 + 4);
+    rig.finish();
+}
+
+#[test]
 fn statistics_tell_cached_bytes_from_cold_ones() {
     let rig = Rig::new(config(32, 0));
     let pair = rig.pair(0, 8 * PAGE);
@@ -179,8 +192,8 @@ fn a_read_lands_between_its_neighbours_without_waiting_for_them() {
 
 #[test]
 fn a_queue_that_is_held_up_takes_bounded_staging_and_stops_no_other() {
-    let rig = Rig::new(config(128, 0));
-    let (first, second) = (rig.pair(0, 40 * PAGE), rig.pair(1, 20 * PAGE));
+    let rig = Rig::new(config(64, 0));
+    let (first, second) = (rig.pair(0, 30 * PAGE), rig.pair(1, 20 * PAGE));
     let (mailboxes, gate) = (rig.device.count("create_mailbox"), rig.hold_up());
     std::thread::scope(|scope| {
         scope.spawn(|| rig.read_on(0, &first.file, &[first.whole]).unwrap());
