@@ -90,6 +90,40 @@ fn plain_runs_recover_from_a_full_device() {
 }
 
 #[test]
+fn programs_that_outgrow_host_memory_go_on_to_disk() {
+    let folder = tempfile::TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    for (name, size) in [("threads", ""), ("reset", ""), ("graphs", ":1G"), ("exhaustion", ":24M")] {
+        let disk = format!("{}{size}", folder.path().display());
+        let stats = page(&Program::build(name, "lookup5"), &["--host", "8M", "--disk", &disk]);
+        assert!(
+            bytes(&stats, "disk_read_bytes") > 0 && bytes(&stats, "peak_host_bytes") <= 8 << 20,
+            "{name}: {stats}"
+        );
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_disk_that_cannot_help_is_named_before_the_program_starts() {
+    let program = Program::build("routes", "linked");
+    let cases: [(&[&str], _, _); 5] = [
+        (&["--disk", "/dev/shm"], 0, "/dev/shm is a tmpfs"),
+        (&["--disk", "/no/such/folder"], 125, "/no/such/folder: No such file"),
+        (&["--disk", ".:100"], 2, "give its unit"),
+        (&["--disk", ".", "--safe"], 125, "cannot go with --disk"),
+        (&["--disk", ".", "--host", "0"], 125, "raise --host"),
+    ];
+    for (flags, status, words) in cases {
+        let (outcome, _) = program.run_under_vramp(LARGE_DEVICE, flags);
+        assert!(
+            outcome.status.code() == Some(status) && outcome.stderr.contains(words),
+            "{}",
+            outcome.stderr
+        );
+    }
+}
+
+#[test]
 fn paged_runs_recover_from_full_tiers() {
     let host = format!("{}MiB", (2 * BUDGET) >> 20);
     let stats = page(&Program::build("exhaustion", "lookup5"), &["--host", &host]);

@@ -25,6 +25,8 @@ pub(super) struct Eviction {
     standby: VecDeque<PageId>,
     /// Where the search for a spare host copy goes on.
     copy_cursor: u32,
+    /// The epoch in which it last found none.
+    no_copy_at: u64,
     is_lazy: bool,
 }
 
@@ -235,8 +237,12 @@ impl Pager {
 
     /// Frees a host frame that holds only the copy of a page in VRAM, if there is one.
     pub(super) fn reclaim_copy(&mut self) -> bool {
+        // A job that waits for the disk asks all the time, and the end of a write lets it look again.
+        if self.spill.writes > 0 && self.eviction.no_copy_at == self.eviction.epoch {
+            return false;
+        }
         let count = self.pages.count();
-        (0..count).any(|_| {
+        let has_reclaimed = (0..count).any(|_| {
             self.eviction.copy_cursor = (self.eviction.copy_cursor + 1) % count;
             let id = PageId(self.eviction.copy_cursor);
             let page = &mut self.pages[id];
@@ -245,6 +251,8 @@ impl Pager {
                 page.place = Place::Vram { frame, copy };
             }
             self.drop_copy(id)
-        })
+        });
+        self.eviction.no_copy_at = if has_reclaimed { 0 } else { self.eviction.epoch };
+        has_reclaimed
     }
 }

@@ -213,7 +213,9 @@ impl Pager {
         let returns_to_room = self.shortages().all(|(period, short)| short <= 0 || !calm.contains(&period));
         let is_soon =
             short_at.saturating_sub(now + 1) * ABSENCE_PER_HEAD_START <= due.saturating_sub(short_at);
-        let has_few_ready = self.eviction.leaving < 4 * QUEUE_DEPTH;
+        // Once pages spill, each frame that waits empty costs a read from disk.
+        let has_few_ready =
+            self.eviction.leaving < QUEUE_DEPTH * if self.counters.disk.now > 0 { 1 } else { 4 };
         (returns > first && (returns_to_room || (is_soon && has_few_ready))).then(|| self.evict(victim))?
     }
 }

@@ -38,6 +38,7 @@ pub(super) struct Spill {
 /// What a host frame is wanted for. Each may take the frames of more pages than the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Purpose {
+    /// For nothing that is needed yet.
     Reserve,
     /// For a page on its way in. It may displace those that were read ahead.
     Arrival,
@@ -75,13 +76,13 @@ impl Pager {
     }
 
     fn read_ahead_window(&self) -> usize {
-        (self.frames.pool(Tier::Host).limit / FRAMES_PER_READ_AHEAD).min(2 * DISK_DEPTH) as usize
+        (self.frames.pool(Tier::Host).limit / FRAMES_PER_READ_AHEAD).min(DISK_DEPTH + DISK_DEPTH / 2) as usize
     }
 
     /// Whether a page that leaves VRAM unchanged should get a host frame, though it is on disk.
     pub(super) fn deserves_host_frame(&mut self, id: PageId) -> bool {
         let absence = |pager: &Pager, id| pager.pages[id].due.saturating_sub(pager.counters.launches);
-        self.frames.pool(Tier::Host).available() > self.host_reserve()
+        self.frames.pool(Tier::Host).available() > 0
             || self
                 .host_victim()
                 .is_some_and(|victim| absence(self, victim) / CHEAP_BONUS > absence(self, id))
@@ -197,6 +198,8 @@ impl Pager {
             && !self.fits()
             && self.frames.pool(Tier::Host).available() + self.spill.writes < self.host_reserve()
             && self.spill.gave_up_at != Some(self.eviction.epoch)
+            // A frame whose page is on disk too is as good as empty.
+            && self.host_victim().is_none_or(|id| self.pages[id].stored.is_none())
         {
             match if self.reclaim_copy() { Ok(()) } else { self.free_host_frame(Purpose::Reserve) } {
                 Ok(()) => {}
@@ -296,8 +299,10 @@ impl Pager {
             } else if is_asked_for || !is_on_disk || page.last_use > self.outlook.reviewed_at {
                 self.spill.coming.remove(index);
             } else {
-                let Some(to) = self.idle_frame(Tier::Host) else { return self.begin_create(Tier::Host) };
-                self.frames.take(to);
+                let to = match self.take_host_frame(Purpose::Reserve) {
+                    Ok(to) => to,
+                    Err(step) => return step,
+                };
                 self.spill.coming[index].1 = true;
                 return Some(self.begin_read(id, to));
             }
