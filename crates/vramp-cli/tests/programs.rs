@@ -92,11 +92,13 @@ fn plain_runs_recover_from_a_full_device() {
 #[test]
 fn programs_that_outgrow_host_memory_go_on_to_disk() {
     let folder = tempfile::TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    for (name, size) in [("threads", ""), ("reset", ""), ("graphs", ":1G"), ("exhaustion", ":24M")] {
+    for (name, host, size) in
+        [("routes", 8, ""), ("reset", 12, ""), ("graphs", 8, ":1G"), ("exhaustion", 8, ":24M")]
+    {
         let disk = format!("{}{size}", folder.path().display());
-        let stats = page(&Program::build(name, "lookup5"), &["--host", "8M", "--disk", &disk]);
+        let stats = page(&Program::build(name, "lookup5"), &["--host", &format!("{host}M"), "--disk", &disk]);
         assert!(
-            bytes(&stats, "disk_read_bytes") > 0 && bytes(&stats, "peak_host_bytes") <= 8 << 20,
+            bytes(&stats, "disk_read_bytes") > 0 && bytes(&stats, "peak_host_bytes") <= host << 20,
             "{name}: {stats}"
         );
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);

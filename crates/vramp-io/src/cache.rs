@@ -1,20 +1,29 @@
-//! Asks whether bytes of a file are in the page cache, without bringing them there.
+//! Asks whether bytes of a file are in the page cache.
 
+use std::io::IoSliceMut;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
+use rustix::io::{Errno, ReadWriteFlags, preadv2};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 /// The number of `cachestat`, which is the same on x86-64, Arm and POWER.
 const CACHESTAT: libc::c_long = 451;
 
-/// Whether nearly all of the range is cached. Where the kernel will not tell, as for a file that the user
-/// neither owns nor may write, it claims that all is.
+/// Whether nearly all of the range is cached.
 pub fn holds(fd: BorrowedFd<'_>, offset: u64, bytes: u64) -> bool {
     let page = rustix::param::page_size() as u64;
     let start = offset - offset % page;
     let pages = (offset + bytes - start).div_ceil(page);
-    let cached = cachestat(fd, start, pages * page).or_else(|| mincore(fd, start, pages, page));
-    cached.is_none_or(|cached| cached >= pages - pages / 8)
+    let is_enough = |cached| cached >= pages - pages / 8;
+    match cachestat(fd, start, pages * page) {
+        Some(cached) => is_enough(cached),
+        // Of a file that the user neither owns nor may write, `mincore` claims that all is cached.
+        None => mincore(fd, start, pages, page).is_none_or(is_enough) && !would_wait(fd, offset + bytes / 2),
+    }
+}
+
+fn would_wait(fd: BorrowedFd<'_>, offset: u64) -> bool {
+    preadv2(fd, &mut [IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT) == Err(Errno::AGAIN)
 }
 
 /// Linux 6.5 and later. It sees nothing through an overlay, whose pages belong to the file below.

@@ -23,6 +23,8 @@ pub enum Cause {
     NotAFile { kind: &'static str },
     /// A write to a file that was opened for reading.
     ReadOnly,
+    /// A file that is open for writing cannot back a buffer.
+    Writable,
     /// A read of bytes that the file does not have.
     PastEnd { offset: u64, bytes: u64, size: u64 },
     /// A read met the end of the file where there should have been bytes.
@@ -101,6 +103,9 @@ impl fmt::Display for Error {
             }
             Cause::NotAFile { kind } => write!(f, "{name} is {kind}; give the path of a regular file"),
             Cause::ReadOnly => write!(f, "{name} was opened for reading only; open it for writing"),
+            Cause::Writable => {
+                write!(f, "{name} is open for writing, so it cannot be mapped; open it for reading")
+            }
             Cause::PastEnd { offset, bytes, size } => write!(
                 f,
                 "cannot read {bytes} bytes at offset {offset} of {name}, which has {size}; check the range, and that the file is whole"

@@ -59,7 +59,8 @@ impl Disk {
 
     /// The text that parses back to it.
     pub fn text(&self) -> OsString {
-        let mut text = self.dir.join("").into_os_string();
+        let has_colon = self.dir.as_os_str().as_bytes().contains(&b':');
+        let mut text = if has_colon { self.dir.join("") } else { self.dir.clone() }.into_os_string();
         self.size.iter().for_each(|size| text.push(format!(":{size}")));
         text
     }

@@ -30,7 +30,7 @@ fn on_a_third_each(job: &Program, policy: Policy) -> [f64; 3] {
 #[test]
 fn a_cyclic_scan_reads_only_the_overflow_and_stops_writing() {
     let [read, written, time] = on_a_third_each(&jobs::scan(), Policy::Predict);
-    assert!(read <= 1.45 && time <= 1.02 * read && written == 0.0);
+    assert!(read <= 1.35 && time <= 1.02 * read && written == 0.0);
 }
 
 #[test]
@@ -38,6 +38,6 @@ fn prediction_is_never_much_worse_than_lru() {
     for (index, job) in jobs::all().iter().enumerate() {
         let [[read, _, time], [_, _, lru_time]] =
             [Policy::Predict, Policy::Lru].map(|it| on_a_third_each(job, it));
-        assert!(read <= 1.8 && time < 1.05 * lru_time, "job {index}");
+        assert!(read <= 1.7 && time < 1.05 * lru_time, "job {index}");
     }
 }

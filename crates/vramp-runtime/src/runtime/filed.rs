@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use vramp_device::Addr;
-use vramp_io::File;
+use vramp_io::{Cause, File};
 use vramp_plan::order::{Clocks, Marks};
 use vramp_plan::pager::Extents;
 use vramp_plan::size::Bytes;
@@ -71,6 +71,10 @@ impl Runtime {
             return Err(Error::BadAllocation { bytes, align: 1 });
         }
         file.check_range(offset, bytes)?;
+        // A write through the same handle would not count as a change.
+        if file.is_writable() {
+            return Err(file.error(Cause::Writable).into());
+        }
         // Launches must name their buffers from now on, since not all are in place.
         self.wake();
         let (shared, _visit) = (&*self.shared, self.shared.visit());

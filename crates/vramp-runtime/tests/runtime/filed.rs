@@ -113,6 +113,10 @@ fn a_range_past_the_end_is_refused_and_a_free_lets_the_file_go() {
     for (offset, bytes) in [(1, file.size()), (u64::MAX, 2), (0, 0)] {
         assert!(rig.runtime.map_file(&file, offset, bytes, 0).is_err());
     }
+    let writable = Arc::new(File::open(path.path(), Access::Write).unwrap());
+    assert!(
+        rig.runtime.map_file(&writable, 0, 1, 0).unwrap_err().to_string().contains("open it for reading")
+    );
     rig.free(0, rig.runtime.map_file(&file, 0, 1, 0).unwrap()).unwrap();
     assert_eq!(Arc::strong_count(&file), 1);
     rig.finish();
