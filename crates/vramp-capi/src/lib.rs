@@ -1,1 +1,29 @@
 //! vramp's C interface, which `include/vramp.h` documents.
+//!
+//! A process may hold several copies of this code: in the preload, in `libvramp.so`, and in a Rust
+//! program. If the preload is there, the others forward every call to it.
+
+#[macro_use]
+mod export;
+
+mod abi;
+mod alone;
+mod budget;
+mod buffers;
+mod devices;
+mod error;
+pub mod figures;
+mod files;
+pub mod host;
+pub mod setup;
+mod streams;
+
+pub use abi::*;
+pub use budget::*;
+pub use buffers::*;
+pub use devices::{vramp_backend, vramp_device_count, vramp_device_ordinal, vramp_sees_launches};
+pub use error::{Error, Result, vramp_last_error};
+pub use export::vramp_version;
+pub use files::*;
+pub use setup::vramp_configure;
+pub use streams::{vramp_stream_create, vramp_stream_destroy, vramp_stream_synchronize};

@@ -14,6 +14,7 @@ mod hooks;
 mod imports;
 mod ipc;
 mod ledger;
+mod library;
 mod lookup;
 mod pointers;
 mod process;

@@ -1,0 +1,72 @@
+//! A device's budget, what it gives back, and its statistics.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int};
+
+use crate::abi::{Stats, VRAMP_ALL_DEVICES, null, out};
+use crate::error::c_string;
+use crate::figures::Figures;
+use crate::{Error, Result, devices};
+
+thread_local!(static JSON: RefCell<CString> = RefCell::default());
+
+fn figures(device: c_int) -> Result<Figures> {
+    Ok(match device {
+        VRAMP_ALL_DEVICES => Figures::of(&devices::started()?),
+        _ => Figures { total: devices::get(device)?.runtime.stats(), devices: Vec::new() },
+    })
+}
+
+fn promised(all: vramp_runtime::Stats) -> Stats {
+    macro_rules! copied {
+        ($($field:ident)*) => { Stats { $($field: all.$field),* } };
+    }
+    copied!(
+        budget_bytes host_limit_bytes allocations live_bytes peak_live_bytes held_bytes peak_held_bytes
+        host_bytes peak_host_bytes pinned_bytes bytes_in bytes_out disk_read_bytes disk_written_bytes
+        stall_seconds
+    )
+}
+
+exports! {
+    /// Gives a device's budget.
+    fn vramp_get_budget(device: c_int, bytes: *mut u64) {
+        out(bytes, "bytes")?.write(devices::get(device)?.runtime.stats().budget_bytes);
+    }
+
+    /// Changes a device's budget.
+    fn vramp_set_budget(device: c_int, bytes: u64) {
+        devices::get(device)?.runtime.set_budget(bytes)?;
+    }
+
+    /// Gives unused VRAM back now.
+    fn vramp_trim(device: c_int, keep: u64) {
+        devices::get(device)?.runtime.trim(keep);
+    }
+
+    /// Has unused VRAM above a level go back by itself.
+    fn vramp_set_release_threshold(device: c_int, bytes: u64) {
+        devices::get(device)?.runtime.set_release_threshold(bytes);
+    }
+
+    /// Fills as much of the statistics as the caller knows of.
+    fn vramp_get_stats(device: c_int, stats: *mut Stats, size: usize) {
+        (!stats.is_null()).then_some(()).ok_or_else(|| null("stats"))?;
+        if size == 0 || !size.is_multiple_of(size_of::<u64>()) {
+            return Err(Error::invalid(format!("{size} is no size of vramp_stats; pass sizeof(vramp_stats)")));
+        }
+        let (known, stats) = (promised(figures(device)?.total), stats.cast::<u8>());
+        stats.write_bytes(0, size);
+        stats.copy_from_nonoverlapping((&raw const known).cast(), size.min(size_of::<Stats>()));
+    }
+
+    /// Gives all statistics as JSON.
+    fn vramp_get_stats_json(device: c_int, json: *mut *const c_char) {
+        let (json, text) = (out(json, "json")?, c_string(figures(device)?.json()));
+        let kept = JSON.try_with(|kept| {
+            kept.replace(text);
+            kept.borrow().as_ptr()
+        });
+        json.write(kept.map_err(|_| Error::state("this thread is ending; ask on another"))?);
+    }
+}

@@ -1,0 +1,100 @@
+//! Open files, and moving their bytes to and from device memory.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use vramp_device::Addr;
+use vramp_io::{Access, File};
+use vramp_runtime::Part;
+
+use crate::abi::*;
+use crate::devices::{self, Device};
+use crate::{Error, Result, alone, host};
+
+static OPEN: Mutex<BTreeMap<RawFile, Arc<File>>> = Mutex::new(BTreeMap::new());
+static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
+
+fn not_open(file: RawFile) -> Error {
+    Error::invalid(format!("{file} is not an open file: it was closed already, or never opened"))
+}
+
+fn get(file: RawFile) -> Result<Arc<File>> {
+    OPEN.lock().get(&file).cloned().ok_or_else(|| not_open(file))
+}
+
+/// The parts that move any bytes. Another device's pager would not know that its buffer is in use.
+///
+/// # Safety
+/// `parts` must be null, or the start of `count` parts.
+unsafe fn checked(device: &Device, parts: *const RawPart, count: usize) -> Result<Vec<Part>> {
+    let parts = match (count, parts.is_null()) {
+        (0, _) => &[],
+        (_, true) => return Err(null("parts")),
+        // SAFETY: as the caller promises.
+        _ => unsafe { std::slice::from_raw_parts(parts, count) },
+    };
+    let check = |(index, &RawPart { address, offset, bytes }): (usize, &RawPart)| {
+        let address = address as Addr;
+        let fault = match devices::owner_of(address)? {
+            _ if address == 0 => "has a NULL address",
+            _ if address.checked_add(bytes).and(offset.checked_add(bytes)).is_none() => "is too long for any file",
+            Some(owner) if owner.number != device.number => "is in a buffer of another device; name that device",
+            _ => return Ok(Part { address, offset, bytes }),
+        };
+        Err(Error::invalid(format!("part {index} {fault}")))
+    };
+    parts.iter().enumerate().filter(|(_, part)| part.bytes > 0).map(check).collect()
+}
+
+exports! {
+    /// Opens a file.
+    fn vramp_file_open(path: *const c_char, access: c_int, file: *mut RawFile) {
+        let (path, file) = (Path::new(OsStr::from_bytes(text(path, "path")?.to_bytes())), out(file, "file")?);
+        let access = match access {
+            VRAMP_FILE_READ => Access::Read,
+            VRAMP_FILE_WRITE => Access::Write,
+            VRAMP_FILE_CREATE => Access::Create,
+            _ => return Err(Error::invalid(format!("{access} is no access; pass a VRAMP_FILE_ constant"))),
+        };
+        alone::mark_started();
+        let opened = Arc::new(File::open(path, access)?);
+        OPEN.lock().insert(*file.write(NEXT_NUMBER.fetch_add(1, Ordering::Relaxed)), opened);
+    }
+
+    /// Gives a file's size.
+    fn vramp_file_size(file: RawFile, bytes: *mut u64) {
+        out(bytes, "bytes")?.write(get(file)?.size());
+    }
+
+    /// Closes a file.
+    fn vramp_file_close(file: RawFile) {
+        let closed = OPEN.lock().remove(&file);
+        closed.ok_or_else(|| not_open(file))?;
+    }
+
+    /// Reads parts of a file into device memory.
+    fn vramp_file_read(device: c_int, file: RawFile, parts: *const RawPart, count: usize, stream: RawStream) {
+        let (file, device) = (get(file)?, devices::get(device)?);
+        let (parts, entered) = (checked(device, parts, count)?, device.enter(stream)?);
+        device.runtime.read_file(&file, &parts, entered.queue)?;
+        parts.iter().for_each(|part| host::get().overwritten(part.address..part.address + part.bytes));
+    }
+
+    /// Writes device memory to parts of a file.
+    fn vramp_file_write(device: c_int, file: RawFile, parts: *const RawPart, count: usize, stream: RawStream) {
+        let (file, device) = (get(file)?, devices::get(device)?);
+        let (parts, entered) = (checked(device, parts, count)?, device.enter(stream)?);
+        device.runtime.write_file(&file, &parts, entered.queue)?;
+    }
+
+    /// Makes a buffer whose home is a range of a file.
+    fn vramp_file_map(device: c_int, file: RawFile, offset: u64, bytes: u64, buffer: *mut *mut c_void) {
+        let (buffer, file) = (out(buffer, "buffer")?, get(file)?);
+        buffer.write(devices::get(device)?.runtime.map_file(&file, offset, bytes, 0)? as *mut c_void);
+    }
+}

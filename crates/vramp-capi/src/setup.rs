@@ -1,0 +1,175 @@
+//! The process's settings, from its variables and `vramp_configure`, and the runtimes that they start.
+
+use std::ffi::{OsStr, OsString, c_char};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use parking_lot::Mutex;
+use vramp_device::Device;
+use vramp_runtime::{Config, Destination, Runtime, Settings};
+
+use crate::abi::text;
+use crate::figures::say;
+use crate::{Error, Result, host};
+
+const BACKEND: &str = "VRAMP_BACKEND";
+/// The keys of `vramp_configure`, and the variables that they stand in for.
+const KEYS: [(&str, &str); 5] = [
+    ("vram", "VRAMP_VRAM"),
+    ("host", "VRAMP_HOST"),
+    ("disk", "VRAMP_DISK"),
+    ("policy", "VRAMP_POLICY"),
+    ("backend", BACKEND),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Backend {
+    Cuda,
+    Cpu,
+}
+
+impl Backend {
+    fn named(name: Option<OsString>) -> Result<Backend> {
+        match name.unwrap_or_default().as_bytes() {
+            b"" | b"cuda" => Ok(Backend::Cuda),
+            b"cpu" => Ok(Backend::Cpu),
+            other => Err(Error::invalid(format!(
+                "{BACKEND}: {:?} is no back end; write cuda or cpu",
+                OsStr::from_bytes(other)
+            ))),
+        }
+    }
+}
+
+struct Options {
+    /// In the order of `KEYS`.
+    values: [Option<OsString>; KEYS.len()],
+    runtimes_started: usize,
+}
+
+static OPTIONS: Mutex<Options> = Mutex::new(Options { values: [const { None }; KEYS.len()], runtimes_started: 0 });
+/// What the options come to, or null before anyone has asked. No value is ever freed.
+static SETTINGS: AtomicPtr<(Settings, u64)> = AtomicPtr::new(null_mut());
+
+impl Options {
+    fn get(&self, variable: &str) -> Option<OsString> {
+        let set = KEYS.iter().zip(&self.values).find(|(key, _)| key.1 == variable);
+        set.and_then(|(_, value)| value.clone()).or_else(|| std::env::var_os(variable))
+    }
+
+    fn settings(&self) -> Result<&'static (Settings, u64)> {
+        if let Some(known) = known_settings() {
+            return Ok(known);
+        }
+        let settings = Settings::from_lookup(|variable| self.get(variable)).map_err(Error::invalid)?;
+        let host_limit = vramp_runtime::host_limit(settings.host);
+        let settings: &'static _ = Box::leak(Box::new((settings, host_limit)));
+        SETTINGS.store(std::ptr::from_ref(settings).cast_mut(), Ordering::Release);
+        Ok(settings)
+    }
+}
+
+fn known_settings() -> Option<&'static (Settings, u64)> {
+    // SAFETY: it is null, or a value that is never changed or freed.
+    unsafe { SETTINGS.load(Ordering::Acquire).as_ref() }
+}
+
+/// The settings, and the cap on host memory that they come to.
+pub fn settings() -> Result<&'static (Settings, u64)> {
+    known_settings().map_or_else(|| OPTIONS.lock().settings(), Ok)
+}
+
+pub(crate) fn backend() -> Result<Backend> {
+    Backend::named(OPTIONS.lock().get(BACKEND))
+}
+
+/// Whether a thread is using the options, so that the child of a fork could never.
+pub(crate) fn is_busy() -> bool {
+    OPTIONS.is_locked()
+}
+
+fn configure(key: &OsStr, value: &OsStr) -> Result<()> {
+    let Some(index) = KEYS.iter().position(|(name, _)| key == *name) else {
+        let keys = KEYS.map(|(name, _)| name).join(", ");
+        return Err(Error::invalid(format!("{key:?} is no option; the options are {keys}")));
+    };
+    let (key, variable) = KEYS[index];
+    if value.is_empty() {
+        return Err(Error::invalid(format!("the value for {key} is empty; give one, or leave the option alone")));
+    }
+    let only = |wanted| (wanted == variable).then(|| value.to_owned());
+    let checked = Settings::from_lookup(only).map_err(Error::invalid).and(Backend::named(only(BACKEND)));
+    checked.map_err(|error| Error::invalid(error.to_string().replacen(variable, key, 1)))?;
+
+    let mut options = OPTIONS.lock();
+    let is_overruled = host::is_preload() && std::env::var_os(variable).is_some_and(|given| !given.is_empty());
+    if is_overruled || options.get(variable).is_some_and(|present| present == value) {
+        return Ok(());
+    }
+    if options.runtimes_started > 0 {
+        return Err(Error::state(format!(
+            "it is too late to set {key}, since a device has started; set it before the first allocation, or in {variable}"
+        )));
+    }
+    options.values[index] = Some(value.to_owned());
+    SETTINGS.store(null_mut(), Ordering::Release);
+    Ok(())
+}
+
+exports! {
+    /// Sets an option.
+    fn vramp_configure(key: *const c_char, value: *const c_char) {
+        let [key, value] = [text(key, "key")?, text(value, "value")?].map(|text| OsStr::from_bytes(text.to_bytes()));
+        configure(key, value)?;
+    }
+}
+
+/// Starts the runtime of the device with this `number`, after which no option can change. `adjust`
+/// has the last word on its limits.
+pub fn start_runtime(
+    device: Arc<dyn Device>,
+    number: u32,
+    adjust: impl FnOnce(&mut Config, &Settings),
+) -> Result<Runtime> {
+    let mut options = OPTIONS.lock();
+    let ((settings, host_limit), is_first) = (options.settings()?, options.runtimes_started == 0);
+    if let Some(marker) = settings.marker.as_ref().filter(|_| is_first) {
+        _ = std::fs::File::options().append(true).open(marker).and_then(|mut file| file.write(b"."));
+    }
+    let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
+    let mut config = Config::new(budget, *host_limit);
+    (config.policy, config.mode) = (settings.policy, settings.mode);
+    [config.record, config.timeline] = [&settings.record, &settings.timeline]
+        .map(|pattern| pattern.as_ref().map(|pattern| destination(pattern, (!is_first).then_some(number))));
+    if options.runtimes_started == 1 && !settings.quiet && (config.record.is_some() || config.timeline.is_some()) {
+        say("each further GPU is recorded in a file of its own, whose name ends in .deviceN");
+    }
+    adjust(&mut config, settings);
+    let runtime = without_signals(|| Runtime::new(device, config))?;
+    options.runtimes_started += 1;
+    Ok(runtime)
+}
+
+/// Where a runtime writes a file. All but the first add their device to the name.
+fn destination(pattern: &Path, device: Option<u32>) -> Destination {
+    let mut pattern = pattern.as_os_str().to_owned();
+    pattern.extend(device.map(|device| OsString::from(format!(".device{device}"))));
+    Destination::new(pattern.as_ref(), std::process::id())
+}
+
+/// Threads that `start_threads` makes inherit a full signal mask, and so take none of the program's.
+pub fn without_signals<T>(start_threads: impl FnOnce() -> T) -> T {
+    // SAFETY: the sets are plain data, filled before they are read.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let value = start_threads();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+        value
+    }
+}
