@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-tools=(ruff==0.17.8 mypy==2.5.0)
+tools=(ruff==0.17.8 mypy==2.5.0 cmake==4.5.1)
 headers=(nvidia-cuda-runtime==13.5.76 nvidia-cuda-runtime-cu12==12.9.79 nvidia-cufile==1.20.1.14)
 
 # Fills .venv, unless it already holds these versions.
@@ -23,7 +23,7 @@ if set_up_python; then
         [[ -f $header ]] || { echo "test.sh: .venv has lost the CUDA headers; delete it" >&2; exit 1; }
         VRAMP_TEST_CUDA_INCLUDE+="${VRAMP_TEST_CUDA_INCLUDE:+:}${header%/*}"
     done
-    export VRAMP_TEST_CUDA_INCLUDE
+    export VRAMP_TEST_CUDA_INCLUDE CMAKE=${CMAKE:-$PWD/.venv/bin/cmake}
 elif [[ -n ${CI:-} ]]; then
     echo "test.sh: cannot set up .venv, and CI skips no test; see the errors above" >&2
     exit 1

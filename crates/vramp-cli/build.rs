@@ -1,4 +1,4 @@
-//! Builds the preload library, so that the command can carry it inside itself. Stable cargo cannot
+//! Builds the preload and libvramp, so that the command can carry them inside itself. Stable cargo cannot
 //! depend on a `cdylib`, and neither `cargo install` nor a wheel's `bin` would place a second file.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -8,29 +8,30 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-const LIBRARY: &str = "libvramp_preload.so";
+const LIBRARIES: [&str; 2] = ["libvramp_preload.so", "libvramp_capi.so"];
 const PYTHON_HOOK: &str = "python/sitecustomize.py";
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo did not set OUT_DIR")?);
     // Clippy links nothing, and compiles a copy of this script that other builds do not share.
-    let library = if cfg!(clippy) { Vec::new() } else { build_library(&out)? };
-    fs::write(out.join(LIBRARY), &library)?;
+    let libraries = if cfg!(clippy) { vec![Vec::new(); LIBRARIES.len()] } else { build_libraries(&out)? };
+    LIBRARIES.iter().zip(&libraries).try_for_each(|(name, library)| fs::write(out.join(name), library))?;
 
     let mut hasher = DefaultHasher::new();
-    (library, fs::read(PYTHON_HOOK)?).hash(&mut hasher);
+    (libraries, fs::read(PYTHON_HOOK)?).hash(&mut hasher);
     println!("cargo::rustc-env=VRAMP_PAYLOAD_HASH={:016x}", hasher.finish());
     watch(Path::new(PYTHON_HOOK));
     Ok(())
 }
 
-fn build_library(out: &Path) -> Result<Vec<u8>> {
+/// The preload depends on the other, so one build gives both.
+fn build_libraries(out: &Path) -> Result<Vec<Vec<u8>>> {
     let crates = env::current_dir()?.parent().context("vramp-cli is outside its workspace")?.to_owned();
     let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);
     let folder = nested_target_folder(out);
     let status = Command::new(env::var_os("CARGO").context("cargo did not set CARGO")?)
         .current_dir(crates.join("vramp-ffi"))
-        .args(["build", "--lib", "--target", &target])
+        .args(["build", "--lib", "--package", "vramp-ffi", "--package", "vramp-capi", "--target", &target])
         .args((profile == "release").then_some("--release"))
         // The outer cargo holds the locks on its own folders until this script ends.
         .env("CARGO_TARGET_DIR", &folder)
@@ -40,10 +41,11 @@ fn build_library(out: &Path) -> Result<Vec<u8>> {
         .context("cannot start cargo")?;
     ensure!(status.success(), "vramp-ffi did not build; its errors are above");
 
-    let library = folder.join(target).join(profile).join(LIBRARY);
-    watch_sources(&library.with_extension("d"))?;
+    let libraries = LIBRARIES.map(|name| folder.join(&target).join(&profile).join(name));
+    watch_sources(&libraries[0].with_extension("d"))?;
     watch_manifests(&crates)?;
-    fs::read(&library).with_context(|| format!("cannot read {}", library.display()))
+    let read = |library: &PathBuf| fs::read(library).with_context(|| format!("cannot read {}", library.display()));
+    libraries.iter().map(read).collect()
 }
 
 /// `OUT_DIR` changes with features and flags. One folder for the whole profile lets `build`, `test`

@@ -82,8 +82,8 @@ vramp_status vramp_set_release_threshold(int device, uint64_t bytes);
 /* Streams */
 
 /* A CUstream or cudaStream_t of the device that a call is about, or one from vramp_stream_create().
- * NULL is the legacy default stream; cudaStreamLegacy and cudaStreamPerThread work too. They belong to
- * the thread's current context if that is on the device, and else to the device's primary context.
+ * NULL is the legacy default stream; cudaStreamLegacy and cudaStreamPerThread work too, even on a thread
+ * with no current context. It must be in the device's primary context, which the CUDA runtime uses.
  * A stream that is being captured is refused. On the "cpu" back end, NULL is a stream like any other. */
 typedef void *vramp_stream;
 

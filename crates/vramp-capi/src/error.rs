@@ -54,6 +54,7 @@ impl Error {
                 Device(DeviceError::OutOfMemory { .. }) => VRAMP_ERROR_OUT_OF_MEMORY,
                 Device(DeviceError::Unavailable(_)) => VRAMP_ERROR_UNAVAILABLE,
                 Device(DeviceError::Driver { .. }) => VRAMP_ERROR_DEVICE,
+                File(_) => VRAMP_ERROR_FILE,
                 Broken => VRAMP_ERROR_INTERNAL,
                 _ => VRAMP_ERROR_INVALID,
             },

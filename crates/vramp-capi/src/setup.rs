@@ -142,7 +142,7 @@ pub fn start_runtime(
     }
     let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
     let mut config = Config::new(budget, *host_limit);
-    (config.policy, config.mode) = (settings.policy, settings.mode);
+    (config.policy, config.mode, config.gds) = (settings.policy, settings.mode, settings.gds);
     [config.record, config.timeline] = [&settings.record, &settings.timeline]
         .map(|pattern| pattern.as_ref().map(|pattern| destination(pattern, (!is_first).then_some(number))));
     if options.runtimes_started == 1 && !settings.quiet && (config.record.is_some() || config.timeline.is_some()) {

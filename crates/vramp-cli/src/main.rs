@@ -6,6 +6,7 @@ mod message;
 mod output;
 mod replay;
 mod run;
+mod sdk;
 mod sizes;
 
 use std::process::ExitCode;
@@ -34,6 +35,7 @@ enum Command {
     Demo(demo::Args),
     Replay(replay::Args),
     Doctor(doctor::Args),
+    Sdk(sdk::Args),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Sdk(args) => sdk::run(args),
     };
     outcome.unwrap_or_else(|error| {
         message::say(format_args!("{error:#}"));

@@ -61,7 +61,7 @@ fn conclude() {
         process::all().iter().for_each(|active| active.runtime.stop_background());
         crate::fault::look_at_exit();
         if let Ok((settings, _)) = process::settings() {
-            report::conclude(settings, process::all());
+            report::conclude(settings);
         }
     });
     HAS_ENDED.store(true, SeqCst);

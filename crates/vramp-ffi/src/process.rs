@@ -1,17 +1,16 @@
 //! The process's runtimes, one for each device: each starts at its device's first allocation.
 
-use std::io::Write;
 use std::ops::Range;
-use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use vramp_device::cuda::sys::{self, Status};
+use vramp_capi::setup::{self, without_signals};
+use vramp_device::cuda::sys::Status;
 use vramp_device::cuda::{self, CudaDevice};
-use vramp_device::{Addr, Device, Stream};
-use vramp_runtime::{Config, Destination, Runtime, Settings};
+use vramp_device::{Addr, Stream};
+use vramp_runtime::{Runtime, Settings};
 
 use crate::hooks::{capture, context, peers, pools};
 use crate::{exit, hook, report};
@@ -45,6 +44,11 @@ fn started() -> Option<&'static Started> {
 #[inline]
 pub fn all() -> &'static [&'static Active] {
     started().map_or(&[], |started| &started.runtimes)
+}
+
+/// The same, as the C interface takes them.
+pub fn numbered() -> Vec<(u32, &'static Runtime)> {
+    all().iter().map(|active| (active.device as u32, &active.runtime)).collect()
 }
 
 /// The runtime, if just one has started. It sees all work, and only it can be dormant.
@@ -86,13 +90,7 @@ pub unsafe fn watcher_of(stream: Stream) -> Option<&'static Active> {
 
 /// The settings, and the cap on host memory that they come to.
 pub fn settings() -> Result<&'static (Settings, u64), Status> {
-    static SETTINGS: OnceLock<Option<(Settings, u64)>> = OnceLock::new();
-    let read = || {
-        let settings = Settings::from_env().inspect_err(|error| report::say(error)).ok()?;
-        let host_limit = vramp_runtime::host_limit(settings.host);
-        Some((settings, host_limit))
-    };
-    SETTINGS.get_or_init(read).as_ref().ok_or(sys::INVALID_VALUE)
+    setup::settings().map_err(report::cannot_start)
 }
 
 /// Calls `act` while no runtime is starting.
@@ -110,20 +108,21 @@ pub fn disown() {
 
 /// The runtime for `device`, started if need be.
 pub fn runtime_for(device: i32) -> Result<Option<&'static Active>, Status> {
+    started_on(device).map(Some).map_err(report::cannot_start)
+}
+
+/// The same, for a caller that reports errors itself.
+pub fn started_on(device: i32) -> vramp_capi::Result<&'static Active> {
     if on_device(device).is_none() {
         between_starts(|| on_device(device).map_or_else(|| add(device), |_| Ok(())))?;
     }
-    Ok(on_device(device))
+    on_device(device).ok_or_else(vramp_capi::Error::forked)
 }
 
-fn add(device: i32) -> Result<(), Status> {
-    let ((settings, host_limit), first) = (settings()?, all().first());
-    if let Some(marker) = settings.marker.as_ref().filter(|_| first.is_none()) {
-        _ = std::fs::File::options().append(true).open(marker).and_then(|mut file| file.write(b"."));
-    }
-    let active = start(device, settings, *host_limit).map_err(report::failure)?;
-    peers::keep_promises(&active).map_err(|error| report::failure(error.into()))?;
-    match first {
+fn add(device: i32) -> vramp_capi::Result<()> {
+    let active = start(device)?;
+    peers::keep_promises(&active)?;
+    match all().first() {
         Some(first) => active.runtime.join(&first.runtime),
         None => without_signals(exit::prepare),
     }
@@ -144,31 +143,16 @@ fn publish(active: Active) {
     STARTED.store(Box::leak(Box::new(Started { runtimes, heaps })), Ordering::Release);
 }
 
-/// Where the runtime that is starting writes a file. All but the first add their device to the name.
-fn destination(pattern: &Path, device: i32) -> Destination {
-    let mut pattern = pattern.as_os_str().to_owned();
-    if !all().is_empty() {
-        pattern.push(format!(".device{device}"));
-        report::notice("each further GPU is recorded in a file of its own, whose name ends in .deviceN");
-    }
-    Destination::new(pattern.as_ref(), std::process::id())
-}
-
-fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp_runtime::Result<Active> {
+fn start(ordinal: i32) -> vramp_capi::Result<Active> {
     let device = Arc::new(CudaDevice::open(ordinal as u32)?);
-    let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
-    let mut config = Config::new(budget, host_limit);
-    (config.policy, config.mode, config.gds) = (settings.policy, settings.mode, settings.gds);
-    config.disk = settings.disk.clone();
-    config.on_background_start = hook::bypass_on_this_thread;
-    [config.record, config.timeline] = [&settings.record, &settings.timeline]
-        .map(|pattern| pattern.as_ref().map(|pattern| destination(pattern, ordinal)));
-    config.corrupt_fetch = std::env::var("VRAMP_TEST_CORRUPT").ok().and_then(|number| number.parse().ok());
-    if config.corrupt_fetch.is_some() {
-        report::say("VRAMP_TEST_CORRUPT is set: one page will be damaged on purpose");
-    }
     let is_only_device = cuda::device_count()? == 1;
-    let runtime = without_signals(|| Runtime::new(device.clone(), config))?;
+    let runtime = setup::start_runtime(device.clone(), ordinal as u32, |config, _| {
+        config.on_background_start = hook::bypass_on_this_thread;
+        config.corrupt_fetch = std::env::var("VRAMP_TEST_CORRUPT").ok().and_then(|number| number.parse().ok());
+        if config.corrupt_fetch.is_some() {
+            report::say("VRAMP_TEST_CORRUPT is set: one page will be damaged on purpose");
+        }
+    })?;
     Ok(Active {
         runtime,
         device: ordinal,
@@ -176,17 +160,4 @@ fn start(ordinal: i32, settings: &Settings, host_limit: u64) -> vramp_runtime::R
         pools: pools::DevicePools::of(ordinal),
         is_only_device,
     })
-}
-
-/// Threads that `start_threads` makes inherit a full signal mask, and so take none of the program's.
-pub fn without_signals<T>(start_threads: impl FnOnce() -> T) -> T {
-    // SAFETY: the sets are plain data, filled before they are read.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let value = start_threads();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
-        value
-    }
 }

@@ -1,25 +1,18 @@
 //! What the library tells the user: errors as they happen, and a summary at exit.
 
-use std::fmt::Display;
-use std::io::Write;
-
 use parking_lot::Mutex;
-use serde::Serialize;
+pub use vramp_capi::figures::say;
+use vramp_capi::figures::{DeviceFigures, Figures};
 use vramp_device::Error as DeviceError;
 use vramp_device::cuda::sys::{self, Status};
 use vramp_plan::size::Bytes;
-use vramp_runtime::{Destination, Error, Settings, Stats};
+use vramp_runtime::{Error, Settings, Stats};
 
-use crate::process::{self, Active};
+use crate::process;
 
 /// Programs probe for the largest allocation and retry failed calls, so each kind of message stops
 /// after this many.
 const REPEATS: usize = 3;
-
-/// Writes one line to standard error.
-pub fn say(text: impl Display) {
-    _ = std::io::stderr().write_all(format!("vramp: {text}\n").as_bytes());
-}
 
 /// Says `text`, unless texts that start with the same words were said `most` times.
 fn say_at_most(most: usize, text: &str) {
@@ -73,6 +66,18 @@ pub fn failure(error: Error) -> Status {
     }
 }
 
+/// Does the same for a runtime that cannot start, perhaps because of a setting.
+#[cold]
+pub fn cannot_start(error: vramp_capi::Error) -> Status {
+    match error {
+        vramp_capi::Error::Runtime(error) => failure(error),
+        vramp_capi::Error::Refused(_, text) => {
+            say_at_most(1, &text);
+            sys::INVALID_VALUE
+        }
+    }
+}
+
 /// What stayed outside the pager's reach, if anything did.
 fn unpaged(stats: &Stats) -> Option<String> {
     let kinds = [
@@ -118,59 +123,16 @@ fn paged(stats: &Stats) -> Vec<String> {
     [memory, paging].into_iter().chain(spilled).chain(from_host).collect()
 }
 
-/// A device's own figures, which are told if there are several.
-#[derive(Serialize)]
-struct DeviceFigures {
-    device: i32,
-    #[serde(flatten)]
-    stats: Stats,
-}
-
-#[derive(Serialize)]
-struct Figures {
-    #[serde(flatten)]
-    total: Stats,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    devices: Vec<DeviceFigures>,
-}
-
-impl Figures {
-    fn of(runtimes: &[&Active]) -> Figures {
-        let several = runtimes.iter().filter(|_| runtimes.len() > 1);
-        let devices =
-            several.map(|active| DeviceFigures { device: active.device, stats: active.runtime.stats() });
-        Figures {
-            total: Stats::of_group(runtimes.iter().map(|active| &active.runtime)),
-            devices: devices.collect(),
-        }
-    }
-}
-
 /// Prints the summary and writes the statistics file, as far as the settings ask.
-pub fn conclude(settings: &Settings, runtimes: &[&Active]) {
-    let figures = Figures::of(runtimes);
+pub fn conclude(settings: &Settings) {
+    let figures = Figures::of(&process::numbered());
     if !settings.quiet {
         summary(&figures.total).for_each(say);
         for DeviceFigures { device, stats } in &figures.devices {
             summary(stats).for_each(|line| say(format_args!("GPU {device}: {line}")));
         }
     }
-    if let Some(pattern) = &settings.stats {
-        let destination = Destination::new(pattern, std::process::id());
-        let json = serde_json::to_string_pretty(&figures).expect("statistics are plain numbers") + "\n";
-        let written =
-            destination.claim().and_then(|(mut file, path)| file.write_all(json.as_bytes()).map(|()| path));
-        let asked = &destination.path;
-        match written {
-            Ok(path) if path == *asked => {}
-            Ok(path) => say(format_args!(
-                "another process has {asked:?}, so statistics go to {path:?}; put %p in --stats"
-            )),
-            Err(error) => say(format_args!(
-                "cannot write the statistics to {asked:?}: {error}; give --stats another path"
-            )),
-        }
-    }
+    settings.stats.iter().for_each(|pattern| figures.write(pattern));
 }
 
 /// Says that a launch is refused because its parameters cannot be read, and returns the status.

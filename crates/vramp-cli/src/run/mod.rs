@@ -25,7 +25,7 @@ pub use self::allocators::set_up_allocators;
 use self::child::{Child, Ending};
 pub use self::environment::Environment;
 use self::marker::Marker;
-pub use self::payload::unpack;
+pub use self::payload::{unpack, unpack_one};
 use crate::message::{cause, say};
 use crate::sizes;
 

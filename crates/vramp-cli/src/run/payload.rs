@@ -26,10 +26,20 @@ pub struct Payload {
 
 /// Makes sure that the files are on disk and whole, in the first place that will do.
 pub fn unpack(environment: &Environment) -> Result<Payload> {
+    in_private_folder(environment, unpack_in)
+}
+
+/// Does the same for another file that the build script has hashed, and gives its path.
+pub fn unpack_one(environment: &Environment, name: &str, contents: &[u8]) -> Result<PathBuf> {
+    in_private_folder(environment, |folder| write_once(&folder.join(name), contents).map(|()| folder.join(name)))
+}
+
+fn in_private_folder<T>(environment: &Environment, fill: impl Fn(PathBuf) -> io::Result<T>) -> Result<T> {
     let mut refusals = Vec::new();
     for place in private_folder::candidates(environment) {
-        match private_folder::claim(&place).and_then(|place| unpack_in(&place)) {
-            Ok(payload) => return Ok(payload),
+        let folder = private_folder::claim(&place).map(|place| place.join(env!("VRAMP_PAYLOAD_HASH")));
+        match folder.and_then(|folder| private_folder::create(&folder).and_then(|()| fill(folder))) {
+            Ok(filled) => return Ok(filled),
             Err(error) => refusals.push(format!("{}: {}", place.display(), cause(&error))),
         }
     }
@@ -39,10 +49,8 @@ pub fn unpack(environment: &Environment) -> Result<Payload> {
     )
 }
 
-fn unpack_in(place: &Path) -> io::Result<Payload> {
-    let folder = place.join(env!("VRAMP_PAYLOAD_HASH"));
+fn unpack_in(folder: PathBuf) -> io::Result<Payload> {
     let (library, python_path) = (folder.join("libvramp_preload.so"), folder.join("vramp-python"));
-    private_folder::create(&folder)?;
     private_folder::create(&python_path)?;
     write_once(&library, LIBRARY)?;
     write_once(&python_path.join("sitecustomize.py"), PYTHON_HOOK)?;
