@@ -44,7 +44,8 @@ fn build_libraries(out: &Path) -> Result<Vec<Vec<u8>>> {
     let libraries = LIBRARIES.map(|name| folder.join(&target).join(&profile).join(name));
     watch_sources(&libraries[0].with_extension("d"))?;
     watch_manifests(&crates)?;
-    let read = |library: &PathBuf| fs::read(library).with_context(|| format!("cannot read {}", library.display()));
+    let read =
+        |library: &PathBuf| fs::read(library).with_context(|| format!("cannot read {}", library.display()));
     libraries.iter().map(read).collect()
 }
 

@@ -33,7 +33,8 @@ unsafe fn in_windows(
     let holds = |device: &&Device| {
         device.runtime.find(address).is_some_and(|found| bytes <= found.start + found.bytes - address)
     };
-    let device = devices::owner_of(address)?.filter(holds).ok_or(RuntimeError::OutOfBounds { address, bytes })?;
+    let device =
+        devices::owner_of(address)?.filter(holds).ok_or(RuntimeError::OutOfBounds { address, bytes })?;
     let longest = 1 << (device.runtime.stats().budget_bytes / WINDOWS_PER_BUDGET).ilog2();
     // SAFETY: the stream is valid, and stays entered.
     unsafe {
@@ -41,7 +42,12 @@ unsafe fn in_windows(
         for start in (0..bytes).step_by(longest as usize) {
             let end = bytes.min(start + longest);
             let window = || copy(device, start as usize..end as usize, entered.queue.stream);
-            device.runtime.submit(entered.queue, operation, &[Use::Bytes(address + start..address + end)], window)??;
+            device.runtime.submit(
+                entered.queue,
+                operation,
+                &[Use::Bytes(address + start..address + end)],
+                window,
+            )??;
         }
     }
     Ok(())

@@ -90,7 +90,8 @@ fn start(number: u32, ordinal: Option<u32>) -> Result<&'static Device> {
             (runtime, cpu, Kind::Cpu { default_stream })
         }
     };
-    let device = &*Box::leak(Box::new(Device { number, runtime, backend, kind, streams: Streams::default() }));
+    let device =
+        &*Box::leak(Box::new(Device { number, runtime, backend, kind, streams: Streams::default() }));
     DEVICES.write().push(device);
     Ok(device)
 }
@@ -106,7 +107,11 @@ pub fn owner_of(address: Addr) -> Result<Option<&'static Device>> {
     if let Some(device) = find(|device| owns(device.runtime)) {
         return Ok(Some(device));
     }
-    started()?.into_iter().find(|(_, runtime)| owns(runtime)).map(|(number, _)| get(number as c_int)).transpose()
+    started()?
+        .into_iter()
+        .find(|(_, runtime)| owns(runtime))
+        .map(|(number, _)| get(number as c_int))
+        .transpose()
 }
 
 exports! {

@@ -39,7 +39,9 @@ impl Error {
 
     /// Any call in the child of a fork.
     pub fn forked() -> Error {
-        Error::state("vramp cannot be used in the child of a fork once it has started; spawn the process instead")
+        Error::state(
+            "vramp cannot be used in the child of a fork once it has started; spawn the process instead",
+        )
     }
 
     /// Its code in `vramp.h`.

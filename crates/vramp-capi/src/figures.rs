@@ -38,7 +38,9 @@ impl Figures {
         let several = runtimes.iter().filter(|_| runtimes.len() > 1);
         Figures {
             total: Stats::of_group(runtimes.iter().map(|&(_, runtime)| runtime)),
-            devices: several.map(|&(device, runtime)| DeviceFigures { device, stats: runtime.stats() }).collect(),
+            devices: several
+                .map(|&(device, runtime)| DeviceFigures { device, stats: runtime.stats() })
+                .collect(),
         }
     }
 
@@ -49,8 +51,9 @@ impl Figures {
     /// Writes them to this process's file for `pattern`, and tells the user of any trouble.
     pub fn write(&self, pattern: &Path) {
         let destination = Destination::new(pattern, std::process::id());
-        let written =
-            destination.claim().and_then(|(mut file, path)| file.write_all(self.json().as_bytes()).map(|()| path));
+        let written = destination
+            .claim()
+            .and_then(|(mut file, path)| file.write_all(self.json().as_bytes()).map(|()| path));
         let asked = &destination.path;
         match written {
             Ok(path) if path == *asked => {}

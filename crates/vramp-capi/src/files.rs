@@ -42,8 +42,12 @@ unsafe fn checked(device: &Device, parts: *const RawPart, count: usize) -> Resul
         let address = address as Addr;
         let fault = match devices::owner_of(address)? {
             _ if address == 0 => "has a NULL address",
-            _ if address.checked_add(bytes).and(offset.checked_add(bytes)).is_none() => "is too long for any file",
-            Some(owner) if owner.number != device.number => "is in a buffer of another device; name that device",
+            _ if address.checked_add(bytes).and(offset.checked_add(bytes)).is_none() => {
+                "is too long for any file"
+            }
+            Some(owner) if owner.number != device.number => {
+                "is in a buffer of another device; name that device"
+            }
             _ => return Ok(Part { address, offset, bytes }),
         };
         Err(Error::invalid(format!("part {index} {fault}")))

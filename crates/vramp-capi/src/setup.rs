@@ -51,7 +51,8 @@ struct Options {
     runtimes_started: usize,
 }
 
-static OPTIONS: Mutex<Options> = Mutex::new(Options { values: [const { None }; KEYS.len()], runtimes_started: 0 });
+static OPTIONS: Mutex<Options> =
+    Mutex::new(Options { values: [const { None }; KEYS.len()], runtimes_started: 0 });
 /// What the options come to, or null before anyone has asked. No value is ever freed.
 static SETTINGS: AtomicPtr<(Settings, u64)> = AtomicPtr::new(null_mut());
 
@@ -99,14 +100,17 @@ fn configure(key: &OsStr, value: &OsStr) -> Result<()> {
     };
     let (key, variable) = KEYS[index];
     if value.is_empty() {
-        return Err(Error::invalid(format!("the value for {key} is empty; give one, or leave the option alone")));
+        return Err(Error::invalid(format!(
+            "the value for {key} is empty; give one, or leave the option alone"
+        )));
     }
     let only = |wanted| (wanted == variable).then(|| value.to_owned());
     let checked = Settings::from_lookup(only).map_err(Error::invalid).and(Backend::named(only(BACKEND)));
     checked.map_err(|error| Error::invalid(error.to_string().replacen(variable, key, 1)))?;
 
     let mut options = OPTIONS.lock();
-    let is_overruled = host::is_preload() && std::env::var_os(variable).is_some_and(|given| !given.is_empty());
+    let is_overruled =
+        host::is_preload() && std::env::var_os(variable).is_some_and(|given| !given.is_empty());
     if is_overruled || options.get(variable).is_some_and(|present| present == value) {
         return Ok(());
     }
@@ -145,7 +149,10 @@ pub fn start_runtime(
     (config.policy, config.mode, config.gds) = (settings.policy, settings.mode, settings.gds);
     [config.record, config.timeline] = [&settings.record, &settings.timeline]
         .map(|pattern| pattern.as_ref().map(|pattern| destination(pattern, (!is_first).then_some(number))));
-    if options.runtimes_started == 1 && !settings.quiet && (config.record.is_some() || config.timeline.is_some()) {
+    if options.runtimes_started == 1
+        && !settings.quiet
+        && (config.record.is_some() || config.timeline.is_some())
+    {
         say("each further GPU is recorded in a file of its own, whose name ends in .deviceN");
     }
     adjust(&mut config, settings);

@@ -44,7 +44,13 @@ pub struct Entered<'a> {
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
         if let Some(streams) = self.followed_in {
-            streams.followed.lock().iter_mut().rfind(|entry| entry.0 == self.queue).expect("it is in use").1 -= 1;
+            streams
+                .followed
+                .lock()
+                .iter_mut()
+                .rfind(|entry| entry.0 == self.queue)
+                .expect("it is in use")
+                .1 -= 1;
         }
     }
 }
@@ -76,7 +82,10 @@ impl Device {
         let (mut context, mut current_gpu, mut capture, mut id) = (primary, 0, 0, 0);
         // SAFETY: the stream is valid, the device keeps its context, and each query only writes its result.
         unsafe {
-            if is_default && sys::cuCtxGetDevice(&mut current_gpu) == sys::SUCCESS && current_gpu as u32 == ordinal {
+            if is_default
+                && sys::cuCtxGetDevice(&mut current_gpu) == sys::SUCCESS
+                && current_gpu as u32 == ordinal
+            {
                 check("cuCtxGetCurrent", sys::cuCtxGetCurrent(&mut context))?;
             }
             let _scope = Some(Scope::enter(primary)?);

@@ -51,13 +51,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn install(prefix: &Path) -> Result<()> {
     let place = |name: &str, make: &dyn Fn(&Path) -> io::Result<()>| {
         let path = prefix.join(name);
-        replace(&path, make)
-            .map_err(|error| anyhow!("cannot write {}: {}; choose another --prefix", path.display(), cause(&error)))
+        replace(&path, make).map_err(|error| {
+            anyhow!("cannot write {}: {}; choose another --prefix", path.display(), cause(&error))
+        })
     };
     place(&format!("lib/{SONAME}"), &|draft| write(draft, LIBRARY, 0o755))?;
     place("lib/libvramp.so", &|draft| symlink(SONAME, draft))?;
     TEXTS.iter().try_for_each(|(name, text)| {
-        place(name, &|draft| write(draft, text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).as_bytes(), 0o644))
+        place(name, &|draft| {
+            write(draft, text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).as_bytes(), 0o644)
+        })
     })
 }
 

@@ -43,7 +43,10 @@ impl Host for Preload {
         Call { symbol: "vramp", per_thread: false, forward: refuse }.guard(|| {
             let result = body();
             let status = match &result {
-                Err(Error::Runtime(vramp_runtime::Error::Device(vramp_device::Error::Driver { code, .. }))) => *code,
+                Err(Error::Runtime(vramp_runtime::Error::Device(vramp_device::Error::Driver {
+                    code,
+                    ..
+                }))) => *code,
                 _ => sys::SUCCESS,
             };
             outcome.set(Some(result));

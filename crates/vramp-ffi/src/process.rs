@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use parking_lot::Mutex;
 use vramp_capi::setup::{self, without_signals};
@@ -148,7 +148,8 @@ fn start(ordinal: i32) -> vramp_capi::Result<Active> {
     let is_only_device = cuda::device_count()? == 1;
     let runtime = setup::start_runtime(device.clone(), ordinal as u32, |config, _| {
         config.on_background_start = hook::bypass_on_this_thread;
-        config.corrupt_fetch = std::env::var("VRAMP_TEST_CORRUPT").ok().and_then(|number| number.parse().ok());
+        config.corrupt_fetch =
+            std::env::var("VRAMP_TEST_CORRUPT").ok().and_then(|number| number.parse().ok());
         if config.corrupt_fetch.is_some() {
             report::say("VRAMP_TEST_CORRUPT is set: one page will be damaged on purpose");
         }

@@ -91,7 +91,9 @@ impl Buffer {
 
     fn release(&mut self) -> Result<()> {
         // SAFETY: the buffer is this value's own, or null by now, and the stream is valid.
-        check(unsafe { c::vramp_free(std::mem::take(&mut self.address) as *mut c_void, self.stream.as_raw()) })
+        check(unsafe {
+            c::vramp_free(std::mem::take(&mut self.address) as *mut c_void, self.stream.as_raw())
+        })
     }
 }
 

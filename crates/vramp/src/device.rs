@@ -29,7 +29,8 @@ impl Device {
 
     /// The device with this number, from 0.
     pub fn new(number: u32) -> Result<Device> {
-        let beyond = |_| Error::invalid(format!("there is no device {number}; count them with Device::count"));
+        let beyond =
+            |_| Error::invalid(format!("there is no device {number}; count them with Device::count"));
         let device = Device { number: number.try_into().map_err(beyond)? };
         device.cuda_ordinal().map(|_| device)
     }

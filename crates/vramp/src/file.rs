@@ -81,7 +81,9 @@ impl File {
         };
         let (parts, stream) = (parts.iter().map(placed).collect::<Result<Vec<_>>>()?, buffer.stream());
         // SAFETY: every part lies in the buffer, and the stream is valid.
-        check(unsafe { transfer(stream.device().number, self.0, parts.as_ptr(), parts.len(), stream.as_raw()) })
+        check(unsafe {
+            transfer(stream.device().number, self.0, parts.as_ptr(), parts.len(), stream.as_raw())
+        })
     }
 
     /// Makes a buffer on `stream` whose home is `bytes` of the file from `offset`. It loads at first
@@ -89,7 +91,8 @@ impl File {
     pub fn map(&self, offset: u64, bytes: u64, stream: &Stream) -> Result<Buffer> {
         // SAFETY: the call gives a new buffer of that size.
         unsafe {
-            let address = get(|buffer| c::vramp_file_map(stream.device().number, self.0, offset, bytes, buffer))?;
+            let address =
+                get(|buffer| c::vramp_file_map(stream.device().number, self.0, offset, bytes, buffer))?;
             Ok(Buffer::own(address, bytes, stream))
         }
     }

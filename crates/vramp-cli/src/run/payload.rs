@@ -31,7 +31,9 @@ pub fn unpack(environment: &Environment) -> Result<Payload> {
 
 /// Does the same for another file that the build script has hashed, and gives its path.
 pub fn unpack_one(environment: &Environment, name: &str, contents: &[u8]) -> Result<PathBuf> {
-    in_private_folder(environment, |folder| write_once(&folder.join(name), contents).map(|()| folder.join(name)))
+    in_private_folder(environment, |folder| {
+        write_once(&folder.join(name), contents).map(|()| folder.join(name))
+    })
 }
 
 fn in_private_folder<T>(environment: &Environment, fill: impl Fn(PathBuf) -> io::Result<T>) -> Result<T> {

@@ -92,6 +92,11 @@ impl Outcome {
 impl Program {
     /// Compiles `name`.c. `driver.h` lists the routes.
     pub fn build(name: &str, route: &'static str) -> Program {
+        Program::build_with(name, route, &[])
+    }
+
+    /// Does the same with more flags.
+    pub fn build_with(name: &str, route: &'static str, flags: &[String]) -> Program {
         let (folder, mut cc) = (TempDir::new_in(SCRATCH).unwrap(), cc());
         cc.arg(format!("{name}.c")).arg(LIBRARIES.join("support.o")).arg("-L").arg(&*LIBRARIES);
         if route.starts_with("linked") {
@@ -99,7 +104,7 @@ impl Program {
         } else {
             cc.arg(LIBRARIES.join("loaded.o"));
         }
-        succeed(cc.args(["-ldl", "-o"]).arg(folder.path().join("program")));
+        succeed(cc.args(flags).args(["-ldl", "-o"]).arg(folder.path().join("program")));
         Program { folder, route }
     }
 
