@@ -70,13 +70,14 @@ vramp_status vramp_device_ordinal(int device, int *ordinal);
 /* The most VRAM that vramp may hold on a device. */
 vramp_status vramp_get_budget(int device, uint64_t *bytes);
 
-/* Changes that. Lowering it pages buffers out. */
+/* Changes that, to no more than the device started with. Lowering it pages buffers out. */
 vramp_status vramp_set_budget(int device, uint64_t bytes);
 
 /* Gives unused VRAM back to the driver, until at most `keep` bytes are held or none is unused. */
 vramp_status vramp_trim(int device, uint64_t keep);
 
-/* Has unused VRAM go back while more than `bytes` are held: at vramp_stream_synchronize(), and when idle. */
+/* Keeps `bytes` of VRAM however long they are unused. Unused VRAM above that goes back at each
+ * vramp_stream_synchronize(), and when idle. Without a threshold, all of it goes back after a while. */
 vramp_status vramp_set_release_threshold(int device, uint64_t bytes);
 
 /* Streams */

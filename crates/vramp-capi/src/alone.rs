@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use vramp_device::Device;
 use vramp_device::cuda::CudaDevice;
-use vramp_runtime::{Config, Runtime, Settings};
+use vramp_runtime::{Config, Runtime, Settings, without_signals};
 
 use crate::figures::Figures;
 use crate::host::Host;
@@ -65,7 +65,7 @@ extern "C" fn at_exit() {
         }
     };
     if !is_forked() {
-        _ = setup::without_signals(|| std::thread::Builder::new().name("vramp-exit".into()).spawn(conclude));
+        _ = without_signals(|| std::thread::Builder::new().name("vramp-exit".into()).spawn(conclude));
         _ = ended.recv_timeout(LONGEST_WAIT);
     }
 }

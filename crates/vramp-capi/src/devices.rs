@@ -7,12 +7,12 @@ use parking_lot::{Mutex, RwLock};
 use vramp_device::cpu::CpuDevice;
 use vramp_device::cuda::{self, CudaDevice};
 use vramp_device::{Addr, Device as _, Stream};
-use vramp_runtime::{HostMemory, Runtime};
+use vramp_runtime::{HostMemory, Runtime, without_signals};
 
 use crate::abi::{VRAMP_ERROR_UNAVAILABLE, out};
 use crate::alone::{self, Alone};
 use crate::host::{self, Host};
-use crate::setup::{self, Backend, without_signals};
+use crate::setup::{self, Backend};
 use crate::streams::Streams;
 use crate::{Error, Result};
 

@@ -53,6 +53,7 @@ impl Error {
                 OutOfMemory { .. } | BudgetTooSmall { .. } | Timeout { .. } | Unshareable { .. } => {
                     VRAMP_ERROR_OUT_OF_MEMORY
                 }
+                OutOfAddresses { .. } | BudgetInUse { .. } => VRAMP_ERROR_OUT_OF_MEMORY,
                 Device(DeviceError::OutOfMemory { .. }) => VRAMP_ERROR_OUT_OF_MEMORY,
                 Device(DeviceError::Unavailable(_)) => VRAMP_ERROR_UNAVAILABLE,
                 Device(DeviceError::Driver { .. }) => VRAMP_ERROR_DEVICE,

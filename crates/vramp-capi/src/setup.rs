@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use parking_lot::Mutex;
 use vramp_device::Device;
-use vramp_runtime::{Config, Destination, Runtime, Settings};
+use vramp_runtime::{Config, Destination, Runtime, Settings, without_signals};
 
 use crate::abi::text;
 use crate::figures::say;
@@ -147,6 +147,7 @@ pub fn start_runtime(
     let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
     let mut config = Config::new(budget, *host_limit);
     (config.policy, config.mode, config.gds) = (settings.policy, settings.mode, settings.gds);
+    config.disk = settings.disk.clone();
     [config.record, config.timeline] = [&settings.record, &settings.timeline]
         .map(|pattern| pattern.as_ref().map(|pattern| destination(pattern, (!is_first).then_some(number))));
     if options.runtimes_started == 1
@@ -166,17 +167,4 @@ fn destination(pattern: &Path, device: Option<u32>) -> Destination {
     let mut pattern = pattern.as_os_str().to_owned();
     pattern.extend(device.map(|device| OsString::from(format!(".device{device}"))));
     Destination::new(pattern.as_ref(), std::process::id())
-}
-
-/// Threads that `start_threads` makes inherit a full signal mask, and so take none of the program's.
-pub fn without_signals<T>(start_threads: impl FnOnce() -> T) -> T {
-    // SAFETY: the sets are plain data, filled before they are read.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let value = start_threads();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
-        value
-    }
 }

@@ -7,11 +7,10 @@ use rustc_hash::FxHashSet;
 use vramp_device::Stream;
 use vramp_device::cuda::sys::{self, Handle};
 use vramp_device::cuda::{CudaDevice, Scope, check};
-use vramp_runtime::{Awaited, Queue};
+use vramp_runtime::{Awaited, Queue, without_signals};
 
 use crate::abi::{RawStream, out};
 use crate::devices::{self, Device, Kind};
-use crate::setup::without_signals;
 use crate::{Error, Result, host};
 
 vramp_device::driver_functions! {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use parking_lot::Mutex;
-use vramp_capi::setup::{self, without_signals};
+use vramp_capi::setup;
 use vramp_device::cuda::sys::Status;
 use vramp_device::cuda::{self, CudaDevice};
 use vramp_device::{Addr, Stream};
-use vramp_runtime::{Runtime, Settings};
+use vramp_runtime::{Runtime, Settings, without_signals};
 
 use crate::hooks::{capture, context, peers, pools};
 use crate::{exit, hook, report};

@@ -9,6 +9,7 @@ mod observe;
 mod operation;
 mod runtime;
 pub mod settings;
+mod signals;
 mod stats;
 
 pub use destination::Destination;
@@ -19,4 +20,5 @@ pub use host_limit::{HostMemory, host_limit};
 pub use operation::{Blocks, Operation};
 pub use runtime::{Account, Awaited, Buffer, Config, DormantLaunch, Layout, Queue, Runtime, Use};
 pub use settings::{MIN_BUDGET, Mode, Settings, SettingsError};
+pub use signals::without_signals;
 pub use stats::Stats;

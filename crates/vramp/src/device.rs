@@ -52,7 +52,7 @@ impl Device {
         unsafe { get(|bytes| c::vramp_get_budget(self.number, bytes)) }
     }
 
-    /// Changes the budget. Lowering it pages buffers out.
+    /// Changes the budget, to no more than it started with. Lowering it pages buffers out.
     pub fn set_budget(self, bytes: u64) -> Result<()> {
         // SAFETY: the call takes plain numbers.
         check(unsafe { c::vramp_set_budget(self.number, bytes) })
@@ -64,7 +64,8 @@ impl Device {
         check(unsafe { c::vramp_trim(self.number, keep) })
     }
 
-    /// Has unused VRAM go back while more than `bytes` are held: at [`Stream::synchronize`], and when idle.
+    /// Keeps `bytes` of VRAM however long they are unused. Unused VRAM above that goes back at each
+    /// [`Stream::synchronize`], and when idle.
     pub fn set_release_threshold(self, bytes: u64) -> Result<()> {
         // SAFETY: the call takes plain numbers.
         check(unsafe { c::vramp_set_release_threshold(self.number, bytes) })

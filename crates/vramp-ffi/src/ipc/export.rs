@@ -54,7 +54,7 @@ fn exporter() -> io::Result<Exporter> {
     }
     let exporter = random()?;
     let (listener, thread) = (Listener::new(exporter)?, std::thread::Builder::new().name("vramp-ipc".into()));
-    vramp_capi::setup::without_signals(|| thread.spawn(move || serve(&listener)))?;
+    vramp_runtime::without_signals(|| thread.spawn(move || serve(&listener)))?;
     Ok(*known.insert(exporter))
 }
 

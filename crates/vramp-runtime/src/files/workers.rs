@@ -71,16 +71,7 @@ impl Workers {
                 }
             }
         };
-        // SAFETY: the sets are written before they are read, and this thread's mask is put back.
-        unsafe {
-            // A new thread inherits the mask, so the program's signals never go to a worker.
-            let [mut all, mut before] = std::mem::zeroed::<[libc::sigset_t; 2]>();
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-            let thread = std::thread::Builder::new().name("vramp-files".into()).spawn(work);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-            thread.ok()
-        }
+        crate::without_signals(|| std::thread::Builder::new().name("vramp-files".into()).spawn(work)).ok()
     }
 }
 
