@@ -33,7 +33,7 @@ static void step_on_host(uint32_t *words) {
 }
 
 #ifdef __CUDACC__
-#define BUDGET "256MiB"
+#define VRAM "256MiB"
 
 // It dawdles first, so that a page which left too early would fault.
 static __global__ void step_kernel(uint32_t *words, size_t count) {
@@ -47,7 +47,7 @@ static void launch(void *buffer, vramp_stream stream) {
     EXPECT(cudaGetLastError() == cudaSuccess);
 }
 #else
-#define BUDGET "32MiB"
+#define VRAM "32MiB"
 
 static void launch(void *buffer, vramp_stream stream) {
     CHECK(vramp_stream_synchronize(0, stream));
@@ -81,7 +81,7 @@ static void set_up(void) {
     REFUSED(vramp_configure("vram", "lots"), INVALID, "vram: \"lots\"");
     REFUSED(vramp_configure("backend", "tpu"), INVALID, "cuda or cpu");
     REFUSED(vramp_configure(NULL, "1"), INVALID, "key");
-    CHECK(vramp_configure("vram", BUDGET));
+    CHECK(vramp_configure("vram", VRAM));
     CHECK(vramp_device_count(&count));
     CHECK(vramp_backend(&backend));
     CHECK(vramp_device_ordinal(0, &ordinal));
