@@ -152,7 +152,8 @@ vramp_status vramp_file_write(int device, vramp_file file, const vramp_part *par
                               vramp_stream stream);
 
 /* Makes a buffer, for any stream, whose home is `bytes` of the file from `offset`. It loads at first
- * use, and while unchanged it takes no host memory. Changes never reach the file. vramp_free() frees it. */
+ * use, and while unchanged it takes no host memory. Changes never reach the file, which must be open
+ * with VRAMP_FILE_READ. vramp_free() frees the buffer. */
 vramp_status vramp_file_map(int device, vramp_file file, uint64_t offset, uint64_t bytes, void **buffer);
 
 /* Statistics */

@@ -87,7 +87,8 @@ impl File {
     }
 
     /// Makes a buffer on `stream` whose home is `bytes` of the file from `offset`. It loads at first
-    /// use, and while unchanged it takes no host memory. Changes never reach the file.
+    /// use, and while unchanged it takes no host memory. Changes never reach the file, which must
+    /// come from [`File::open`].
     pub fn map(&self, offset: u64, bytes: u64, stream: &Stream) -> Result<Buffer> {
         // SAFETY: the call gives a new buffer of that size.
         unsafe {

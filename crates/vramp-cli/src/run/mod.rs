@@ -109,7 +109,9 @@ fn launch(args: &Args) -> Result<Ending> {
     if let Some(disk) = &settings.disk {
         disk.examine().context("--disk")?.iter().filter(|_| !settings.quiet).for_each(say);
     }
-    vramp_device::cuda::find_driver()?;
+    if environment.get("VRAMP_BACKEND").is_none_or(|backend| backend != "cpu") {
+        vramp_device::cuda::find_driver()?;
+    }
 
     let payload = unpack(&environment)?;
     environment.prepend_path("LD_PRELOAD", &payload.library, b": ");
