@@ -48,6 +48,8 @@ enum { MEMORY_DEVICE = 2 };
 // Tests read and set this, while no call runs.
 struct {
     uint64_t opens, offers, files, registrations, buffers, transfers, misuses;
+    // Driver calls that it made on other threads than vramp's workers, where a preload would see them.
+    uint64_t calls_off_workers;
     // The transfer with this number fails with `fault` if that is below 0, or else moves at most `fault` bytes.
     uint64_t faulty_transfer;
     int64_t fault;
@@ -76,6 +78,9 @@ static Status status(int code) { return (Status){code, 0}; }
 // 0 where the driver knows nothing of the address.
 static uint64_t attribute(int which, const void *address) {
     uint64_t value = 0;
+    char thread[16];
+    pthread_getname_np(pthread_self(), thread, sizeof thread);
+    standinCufile.calls_off_workers += strcmp(thread, "vramp-files") != 0;
     get_attribute(&value, which, address);
     return value;
 }

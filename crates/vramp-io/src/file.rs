@@ -1,7 +1,9 @@
 //! A file of the program's, read and written through the page cache or past it, and watched for changes.
 
+use std::any::Any;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use parking_lot::{Mutex, RwLock};
 use rustix::fs::{FileType, Mode, OFlags, Stat, fstat};
@@ -24,11 +26,16 @@ pub enum Access {
     Create,
 }
 
+/// What another library has made of a file's direct descriptor, or `None` if it refused that.
+pub type Attachment = OnceLock<Option<Box<dyn Any + Send + Sync>>>;
+
 /// An open regular file. Reads fail once another writer has changed its size or its time of change.
 #[derive(Debug)]
 pub struct File {
     name: Name,
     is_writable: bool,
+    // Dropped before the descriptors, which it may have lent out.
+    attachment: Attachment,
     buffered: Channel,
     direct: Option<Channel>,
     known: Mutex<Known>,
@@ -84,6 +91,7 @@ impl File {
         let twin = twin.filter(|(twin, _)| (twin.st_dev, twin.st_ino) == (stat.st_dev, stat.st_ino));
         Ok(File {
             is_writable,
+            attachment: OnceLock::new(),
             buffered: Channel::buffered(fd),
             direct: twin.map(|(_, fd)| Channel::direct(fd)).filter(Channel::is_direct),
             known: Mutex::new(Known { stamp: stat.into(), writers: 0, change: None }),
@@ -110,6 +118,17 @@ impl File {
     /// A descriptor with `O_DIRECT`, if the file system allows that.
     pub fn direct_fd(&self) -> Option<BorrowedFd<'_>> {
         self.direct().map(|channel| channel.fd.as_fd())
+    }
+
+    /// A place for what is made of [`File::direct_fd`], which stays open for as long.
+    pub fn attachment(&self) -> &Attachment {
+        &self.attachment
+    }
+
+    /// Calls `write`, which writes the range through [`File::direct_fd`].
+    pub fn write_directly<T>(&self, offset: u64, bytes: u64, write: impl FnOnce() -> T) -> Result<T> {
+        let (_writing, _shared) = (self.begin_write(offset, bytes)?, self.writing.read());
+        Ok(write())
     }
 
     fn direct(&self) -> Option<&Channel> {

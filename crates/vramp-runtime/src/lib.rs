@@ -4,6 +4,7 @@ mod destination;
 mod disk;
 mod error;
 mod files;
+mod gds;
 mod host_limit;
 mod observe;
 mod operation;

@@ -6,6 +6,7 @@
 mod pieces;
 mod pipeline;
 mod staging;
+mod ways;
 mod workers;
 
 use std::sync::Arc;
@@ -15,12 +16,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 pub use pieces::Part;
 pub(crate) use pipeline::Target;
-pub(crate) use staging::Holder;
-use staging::Staging;
+pub(crate) use staging::{Holder, Staging};
 use vramp_device::{Device, Stream};
 use vramp_io::File;
 pub(crate) use workers::Workers;
 
+use crate::gds::Gds;
 use crate::{Config, Result, Stats};
 
 /// The size of a piece, unless pages are smaller: the largest request that disks commonly take whole.
@@ -43,6 +44,7 @@ pub(crate) struct Files {
     device: Arc<dyn Device>,
     workers: Workers,
     staging: Staging,
+    gds: Gds,
     /// The idle streams of fills.
     lanes: Mutex<Vec<Stream>>,
     /// The bytes that have taken each route.
@@ -64,6 +66,7 @@ impl Files {
         Files {
             workers: Workers::new(depth, config.on_background_start),
             staging: Staging::new(device.clone(), piece_bytes, depth),
+            gds: Gds::new(device.clone(), config.gds, page_bytes),
             lanes: Mutex::default(),
             moved: Default::default(),
             device,
@@ -75,7 +78,7 @@ impl Files {
     pub fn fill(&self, file: &File, parts: &[Part]) -> Result<()> {
         let idle = self.lanes.lock().pop();
         let stream = idle.map_or_else(|| self.device.create_stream(), Ok)?;
-        let target = Target { holder: Holder::Pager, stream, around: &|_, copy| Ok(copy()?) };
+        let target = Target { holder: Holder::Pager, stream, around: &|_, copy| Ok(copy()?), budget: None };
         // SAFETY: the lane is this call's own, and the pager keeps the frames mapped until it returns.
         let (read, drained) = unsafe { (self.read(file, parts, &target), self.device.synchronize(stream)) };
         self.lanes.lock().push(stream);
@@ -85,13 +88,17 @@ impl Files {
     /// Forgets the copies on the streams of a context, which have all run.
     pub fn forget_context(&self, context: usize) {
         self.staging.forget_context(context);
+        self.gds.pool.staging.forget_context(context);
     }
 
-    /// Gives back what a reset of the device would destroy. No transfer may be under way.
-    pub fn clear(&self) {
+    /// Gives back what a reset of the device would destroy, and returns the VRAM to refund. No transfer may
+    /// be under way.
+    pub fn clear(&self) -> u64 {
         self.staging.clear();
+        self.gds.pool.staging.clear();
         // SAFETY: the lanes are its own, and idle.
         self.lanes.lock().drain(..).for_each(|lane| _ = unsafe { self.device.destroy_stream(lane) });
+        self.release_gds()
     }
 
     /// The figures of files, with all others zero.

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use vramp_device::{Addr, Stream};
-use vramp_io::File;
 
 use super::pieces::{Piece, cut};
-use super::staging::Lease;
+use super::staging::{Lease, Staging};
 use super::{Files, Holder, Part, Route};
+use crate::gds::Budget;
 use crate::{Error, Result};
 
 /// Reading over this many unwanted bytes costs less than another request.
@@ -30,6 +30,42 @@ pub(crate) struct Target<'a> {
     pub stream: Stream,
     /// Queues a copy of these device bytes, and has them in place until it has run.
     pub around: &'a dyn Fn(Range<Addr>, Enqueue<'_>) -> Result<()>,
+    /// What new buffers in VRAM count against. A caller that must not wait for the pager gives none.
+    pub budget: Option<&'a dyn Budget>,
+}
+
+/// Moves a piece between its file and a buffer. It gives no route if the piece has to go another way.
+type FileSide<'a> = &'a (dyn Fn(&mut Lease<'_>, &Piece) -> vramp_io::Result<Option<Route>> + Sync);
+
+/// One kind of staging, and the file's side of a transfer through it.
+pub(super) struct Way<'a> {
+    pub staging: &'a Staging,
+    pub file_side: FileSide<'a>,
+}
+
+impl<'a> Way<'a> {
+    /// Whether the calling thread does the file's side. With stocked buffers, that calls the driver.
+    fn is_alone(&self, pieces: &[Piece]) -> bool {
+        pieces.len() == 1 && !self.staging.is_stocked()
+    }
+
+    /// The first waiting piece and a buffer for it, if there are both. Where it would have to wait for
+    /// another holder, all that wait are `left`.
+    fn next_piece<'b>(
+        &self,
+        waiting: &mut &'b [Piece],
+        left: &mut Vec<Part>,
+        target: &Target<'_>,
+    ) -> Result<Option<(&'b Piece, Lease<'a>)>> {
+        let Some((piece, rest)) = waiting.split_first() else { return Ok(None) };
+        let lease = self.staging.take(target.holder)?;
+        if lease.is_some() {
+            *waiting = rest;
+        } else if self.staging.is_out_of_stock(target.holder) {
+            left.extend(std::mem::take(waiting).iter().flat_map(|piece| &piece.parts));
+        }
+        Ok(lease.map(|lease| (piece, lease)))
+    }
 }
 
 /// When a transfer last got ahead.
@@ -51,50 +87,58 @@ impl Pace {
 }
 
 impl Files {
-    /// Returns once all of `parts` have been read, and their copies queued.
+    /// Reads `parts` and queues their copies. Returns those that `way` could not take.
     ///
     /// # Safety
     /// The target's stream must be valid, and the parts' addresses good for copies that it has put in place.
-    pub unsafe fn read(&self, file: &File, parts: &[Part], target: &Target<'_>) -> Result<()> {
-        parts.iter().try_for_each(|part| file.check_range(part.offset, part.bytes))?;
-        let pieces = cut(parts, self.staging.piece_bytes, LONGEST_GAP);
+    pub(super) unsafe fn read_by(
+        &self,
+        way: &Way<'_>,
+        parts: &[Part],
+        target: &Target<'_>,
+    ) -> Result<Vec<Part>> {
+        let (pieces, mut left) = (cut(parts, way.staging.piece_bytes, LONGEST_GAP), Vec::new());
         let (mut waiting, mut pace) = (&pieces[..], Pace(Instant::now()));
-        let is_alone = pieces.len() == 1;
+        let is_alone = way.is_alone(&pieces);
         self.workers.with_crew(|crew| {
             while !waiting.is_empty() || !crew.is_idle() {
-                let started = self.next_piece(&mut waiting, target)?;
+                let started = way.next_piece(&mut waiting, &mut left, target)?;
                 let pause = pace.pause(started.is_some(), crew.is_idle())?;
                 if let Some((piece, mut lease)) = started {
-                    crew.start(is_alone, move || Ok((piece, lease.read(file, piece)?, lease)));
+                    crew.start(is_alone, move || Ok((piece, (way.file_side)(&mut lease, piece)?, lease)));
                 }
                 let mut ended = crew.next(pause)?;
                 while let Some((piece, route, mut lease)) = ended {
-                    // SAFETY: as the caller promises.
-                    unsafe { self.copy(piece, &mut lease, target, |device, staged| (device, staged)) }?;
-                    self.count(route, piece);
+                    if route.is_some() {
+                        // SAFETY: as the caller promises.
+                        unsafe { self.copy(piece, &mut lease, target, |device, staged| (device, staged)) }?;
+                    }
+                    self.count(route, piece, &mut left);
                     pace = Pace(Instant::now());
                     ended = crew.next(Duration::ZERO)?;
                 }
             }
-            Ok(())
+            Ok(left)
         })
     }
 
-    /// Returns once all of `parts` have been written.
+    /// Writes `parts`, and returns those that `way` could not take.
     ///
     /// # Safety
-    /// As for [`read`](Self::read).
-    pub unsafe fn write(&self, file: &File, parts: &[Part], target: &Target<'_>) -> Result<()> {
-        let end =
-            parts.iter().filter(|part| part.bytes > 0).map(|part| part.offset.saturating_add(part.bytes));
-        drop(file.begin_write(0, end.max().unwrap_or(0))?);
-        let pieces = cut(parts, self.staging.piece_bytes, 0);
+    /// As for [`read_by`](Self::read_by).
+    pub(super) unsafe fn write_by(
+        &self,
+        way: &Way<'_>,
+        parts: &[Part],
+        target: &Target<'_>,
+    ) -> Result<Vec<Part>> {
+        let (pieces, mut left) = (cut(parts, way.staging.piece_bytes, 0), Vec::new());
         let (mut waiting, mut pace) = (&pieces[..], Pace(Instant::now()));
-        let (mut copying, is_alone) = (VecDeque::new(), pieces.len() == 1);
+        let (mut copying, is_alone) = (VecDeque::new(), way.is_alone(&pieces));
         self.workers.with_crew(|crew| {
             while !waiting.is_empty() || !copying.is_empty() || !crew.is_idle() {
                 let mut has_advanced = false;
-                if let Some((piece, mut lease)) = self.next_piece(&mut waiting, target)? {
+                if let Some((piece, mut lease)) = way.next_piece(&mut waiting, &mut left, target)? {
                     // SAFETY: as the caller promises.
                     unsafe { self.copy(piece, &mut lease, target, |device, staged| (staged, device)) }?;
                     copying.push_back((piece, lease));
@@ -102,29 +146,16 @@ impl Files {
                 }
                 if copying.front_mut().map_or(Ok(false), |(_, lease)| lease.is_settled())? {
                     let (piece, mut lease) = copying.pop_front().expect("it has a front");
-                    crew.start(is_alone, move || Ok((piece, lease.write(file, piece)?)));
+                    crew.start(is_alone, move || Ok((piece, (way.file_side)(&mut lease, piece)?)));
                     has_advanced = true;
                 }
                 if let Some((piece, route)) = crew.next(pace.pause(has_advanced, crew.is_idle())?)? {
-                    self.count(route, piece);
+                    self.count(route, piece, &mut left);
                     pace = Pace(Instant::now());
                 }
             }
-            Ok(())
+            Ok(left)
         })
-    }
-
-    /// The first waiting piece and a buffer for it, if there are both.
-    fn next_piece<'a>(
-        &'a self,
-        waiting: &mut &'a [Piece],
-        target: &Target<'_>,
-    ) -> Result<Option<(&'a Piece, Lease<'a>)>> {
-        let Some((piece, rest)) = waiting.split_first() else { return Ok(None) };
-        Ok(self.staging.take(target.holder)?.map(|lease| {
-            *waiting = rest;
-            (piece, lease)
-        }))
     }
 
     /// Queues a piece's copies. From a device address and a staged one, `ends` makes a destination and a source.
@@ -146,7 +177,8 @@ impl Files {
         unsafe { lease.copying(target.stream, || piece.parts.iter().try_for_each(copy)) }
     }
 
-    fn count(&self, route: Route, piece: &Piece) {
+    fn count(&self, route: Option<Route>, piece: &Piece, left: &mut Vec<Part>) {
+        let Some(route) = route else { return left.extend(&piece.parts) };
         self.moved[route as usize].fetch_add(piece.parts.iter().map(|part| part.bytes).sum(), Relaxed);
     }
 }

@@ -1,4 +1,5 @@
-//! Pinned buffers that pieces pass through. They are made as needed, and reused once their copies have run.
+//! Buffers that pieces pass through, reused once their copies have run. They are pinned memory that is made
+//! as needed, or else a stock of another's.
 
 use std::sync::Arc;
 
@@ -61,9 +62,10 @@ impl Pool {
     }
 }
 
-pub(super) struct Staging {
+pub(crate) struct Staging {
     device: Arc<dyn Device>,
     pub piece_bytes: u64,
+    /// 0 if it makes no buffers itself.
     depth: usize,
     pool: Mutex<Pool>,
 }
@@ -88,8 +90,36 @@ impl Staging {
         Staging { device, piece_bytes, depth, pool: Mutex::default() }
     }
 
+    /// Staging that has only the aligned buffers that it is given.
+    pub fn stocked(device: Arc<dyn Device>, piece_bytes: u64) -> Self {
+        Staging::new(device, piece_bytes, 0)
+    }
+
+    pub fn is_stocked(&self) -> bool {
+        self.depth == 0
+    }
+
+    pub fn stock(&self, buffer: Addr) {
+        self.pool.lock().free.push(buffer);
+    }
+
+    /// Takes the idle buffers out of the stock.
+    pub fn take_idle(&self) -> Vec<Addr> {
+        let pool = &mut *self.pool.lock();
+        _ = self.poll(pool);
+        std::mem::take(&mut pool.free)
+    }
+
+    /// Whether the stock has no buffer for `holder`, and none of its own to wait for.
+    pub fn is_out_of_stock(&self, holder: Holder) -> bool {
+        self.is_stocked() && {
+            let pool = self.pool.lock();
+            pool.free.is_empty() && !pool.holders.contains(&holder)
+        }
+    }
+
     /// A buffer, or nothing if `holder` has to wait for one.
-    pub fn take(&self, holder: Holder) -> Result<Option<Lease<'_>>> {
+    pub(super) fn take(&self, holder: Holder) -> Result<Option<Lease<'_>>> {
         let mut pool = self.pool.lock();
         self.poll(&mut pool)?;
         let count = |wanted| pool.holders.iter().filter(|&&other| other == wanted).count();
@@ -98,7 +128,11 @@ impl Staging {
             Holder::Pager => own < RESERVE,
             Holder::Queue(_) => own == 0 && of_queues < self.depth + RESERVE,
         };
-        let may_take = is_entitled || pool.holders.len() < self.depth;
+        let may_take = match self.is_stocked() {
+            // The last quarter is for those who have none.
+            true => pool.free.len() > if own == 0 { 0 } else { (pool.free.len() + pool.holders.len()) / 4 },
+            false => is_entitled || pool.holders.len() < self.depth,
+        };
         if !may_take || (pool.free.is_empty() && pool.is_pinning_refused && own > 0) {
             return Ok(None);
         }
@@ -144,11 +178,14 @@ impl Staging {
         self.pool.lock().reap(&*self.device, |buffer| buffer.context == context);
     }
 
-    /// Destroys the buffers that are not leased. All their copies must have run.
+    /// Destroys the buffers that are not leased, or makes them idle in the stock. All their copies must have run.
     pub fn clear(&self) {
         let pool = &mut *self.pool.lock();
         pool.reap(&*self.device, |_| true);
         pool.is_pinning_refused = false;
+        if self.is_stocked() {
+            return pool.free.append(&mut pool.lost);
+        }
         for mailbox in pool.free.drain(..).chain(pool.lost.drain(..)) {
             // SAFETY: the mailbox is the pool's own, and no work uses it.
             _ = unsafe { self.device.destroy_mailbox(mailbox, self.mailbox_bytes()) };

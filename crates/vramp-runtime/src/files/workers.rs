@@ -41,9 +41,17 @@ impl Workers {
     }
 
     /// Calls `lead` with a crew, and returns once all its jobs have ended.
-    pub fn with_crew<'a, T: Send + 'a, R>(&'a self, lead: impl FnOnce(&mut Crew<'a, T>) -> R) -> R {
+    pub(super) fn with_crew<'a, T: Send + 'a, R>(&'a self, lead: impl FnOnce(&mut Crew<'a, T>) -> R) -> R {
         let (sender, results) = mpsc::channel();
         lead(&mut Crew { workers: self, sender, results, running: 0, borrows: std::marker::PhantomData })
+    }
+
+    /// Does one job on a worker. It gives nothing if the job panics.
+    pub fn run<T: Send>(&self, job: impl FnOnce() -> T + Send) -> Option<T> {
+        self.with_crew(|crew| {
+            crew.start(false, || Ok(job()));
+            crew.next(Duration::MAX).ok()?
+        })
     }
 
     /// Starts a job, which must not panic.

@@ -3,11 +3,15 @@
 use vramp_plan::size::Bytes;
 
 use super::{FEWEST_FRAMES, Runtime};
+use crate::gds::BUDGET_PER_POOL;
 use crate::{Error, Result};
 
 impl Runtime {
     /// Changes the VRAM budget, to no more than it started with, and pages out what is then too much.
     pub fn set_budget(&self, bytes: u64) -> Result<()> {
+        if self.shared.files.gds_bytes() > bytes / BUDGET_PER_POOL {
+            self.release_gds();
+        }
         let (shared, _visit) = (&*self.shared, self.shared.visit());
         let (state, budget) = (&mut shared.lock(), Bytes(bytes));
         let least = FEWEST_FRAMES * state.pager.page_bytes();
@@ -24,14 +28,24 @@ impl Runtime {
         Ok(())
     }
 
-    /// Gives unused frames back, until it holds no more than `keep` bytes of VRAM or none is unused.
+    /// Gives unused frames back, until it holds no more than `keep` bytes of VRAM or none is unused. The
+    /// idle buffers of GPUDirect Storage go first, which may wait for the device.
     pub fn trim(&self, keep: u64) {
+        if self.stats().held_bytes + self.shared.files.gds_bytes() >= keep {
+            self.release_gds();
+        }
         let _visit = self.shared.visit();
         let state = &mut self.shared.lock();
         self.shared.redeem_promise(state);
         state.pager.trim(keep);
         self.shared.catch_up(state);
         state.prune_sources();
+    }
+
+    fn release_gds(&self) {
+        if let released @ 1.. = self.shared.files.release_gds() {
+            self.refund(released);
+        }
     }
 
     /// From now on keeps `bytes` of VRAM however long they are unused, and gives the rest back when idle.

@@ -9,6 +9,7 @@ use vramp_plan::size::Bytes;
 use super::mover::{Guard, WAITING_INTERVAL, pause};
 use super::{Runtime, Shared, State};
 use crate::error::DiskShortage;
+use crate::gds::Budget;
 use crate::{Error, Shortage};
 
 /// The most that stays free for the driver once the card has been full. A small share leaves less.
@@ -39,6 +40,11 @@ impl State {
             let limit = self.pager.limit(Tier::Vram);
             self.card.lowest_limit = Some(self.card.lowest_limit.map_or(limit, |lowest| lowest.min(limit)));
         }
+    }
+
+    pub(super) fn refund(&mut self, bytes: u64) {
+        self.card.unpaged.now = self.card.unpaged.now.saturating_sub(bytes);
+        self.pager.set_charge(self.card.unpaged.now);
     }
 
     pub(super) fn out_of_memory(&mut self, asked: u64) -> Error {
@@ -149,8 +155,7 @@ impl Runtime {
     /// Takes back `bytes` of earlier charges.
     pub fn refund(&self, bytes: u64) {
         let state = &mut *self.shared.lock();
-        state.card.unpaged.now = state.card.unpaged.now.saturating_sub(bytes);
-        state.pager.set_charge(state.card.unpaged.now);
+        state.refund(bytes);
         self.shared.regain(state);
     }
 
@@ -178,5 +183,26 @@ impl Runtime {
             });
             more *= 2;
         }
+    }
+}
+
+impl Budget for Runtime {
+    fn bytes(&self) -> u64 {
+        self.stats().budget_bytes
+    }
+
+    fn try_charge(&self, bytes: u64) -> bool {
+        self.charge(bytes);
+        let (budget, state) = (self.bytes(), &mut *self.shared.lock());
+        let most_held = state.pager.limit(Tier::Vram).max(state.pager.counters().held.now);
+        let fits = most_held + state.card.unpaged.now <= budget;
+        if !fits {
+            state.refund(bytes);
+        }
+        fits
+    }
+
+    fn refund(&self, bytes: u64) {
+        Runtime::refund(self, bytes);
     }
 }

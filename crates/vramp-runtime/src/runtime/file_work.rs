@@ -51,6 +51,7 @@ impl Runtime {
                 holder: Holder::Queue(queue),
                 stream: Stream { context, ..queue.stream },
                 around: &|bytes, copy| Ok(self.submit(queue, operation, &[Use::Bytes(bytes)], copy)??),
+                budget: Some(self),
             };
             transfer(&self.shared.files, file, parts, &target)
         }

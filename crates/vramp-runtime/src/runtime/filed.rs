@@ -75,6 +75,7 @@ impl Runtime {
         if file.is_writable() {
             return Err(file.error(Cause::Writable).into());
         }
+        self.shared.files.expect_fills(file, Part { address: 0, offset, bytes }, self);
         // Launches must name their buffers from now on, since not all are in place.
         self.wake();
         let (shared, _visit) = (&*self.shared, self.shared.visit());

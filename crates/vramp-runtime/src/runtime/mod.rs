@@ -238,7 +238,7 @@ impl Runtime {
         shared.finish_steps(state);
         let mut transfers = shared.transfers.lock();
         *transfers = Err(vramp_device::Error::Unavailable("the device is being reset".into()));
-        shared.files.clear();
+        state.refund(shared.files.clear());
         reset();
         *transfers = Transfers::new(shared.device.clone(), None);
         transfers.iter_mut().for_each(|transfers| transfers.observer = shared.observer.clone());
