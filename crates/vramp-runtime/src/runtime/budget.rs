@@ -1,10 +1,17 @@
 //! Changing the budget, and giving unused memory back.
 
+use std::time::{Duration, Instant};
+
+use vramp_plan::pager::Pager;
 use vramp_plan::size::Bytes;
 
+use super::mover::Guard;
 use super::{FEWEST_FRAMES, Runtime};
 use crate::gds::BUDGET_PER_POOL;
 use crate::{Error, Result};
+
+const LONGEST_GIVING_BACK: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 impl Runtime {
     /// Changes the VRAM budget, to no more than it started with, and pages out what is then too much.
@@ -36,10 +43,28 @@ impl Runtime {
         }
         let _visit = self.shared.visit();
         let state = &mut self.shared.lock();
-        self.shared.redeem_promise(state);
-        state.pager.trim(keep);
-        self.shared.catch_up(state);
+        self.give_back(state, keep, |pager| pager.trim(keep));
         state.prune_sources();
+    }
+
+    /// Has `ask` mark frames to go back, and sees them gone. A frame that is in the middle of a move is
+    /// passed over, so this asks again until no step is under way or to be had.
+    fn give_back(&self, state: &mut Guard<'_>, keep: u64, ask: impl Fn(&mut Pager)) {
+        self.shared.redeem_promise(state);
+        let start = Instant::now();
+        loop {
+            ask(&mut state.pager);
+            self.shared.catch_up(state);
+            let counters = state.pager.counters();
+            if counters.held.now <= keep.max(counters.live.now) || start.elapsed() > LONGEST_GIVING_BACK {
+                return;
+            }
+            ask(&mut state.pager);
+            if !self.shared.step_with(state, Pager::next_step) && state.pager.is_idle() {
+                return;
+            }
+            Guard::unlocked(state, || std::thread::sleep(POLL_INTERVAL));
+        }
     }
 
     fn release_gds(&self) {
@@ -57,8 +82,7 @@ impl Runtime {
     pub fn release_excess(&self) {
         let state = &mut self.shared.lock();
         if state.pager.release_excess() {
-            self.shared.redeem_promise(state);
-            self.shared.catch_up(state);
+            self.give_back(state, 0, |pager| _ = pager.release_excess());
         }
     }
 }
