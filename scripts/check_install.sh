@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit in each way that docs/install.md gives, removes the sources, and checks
-# that each `vramp` still runs a program. Each way is a release build, so this takes minutes.
+# that each `vramp` still runs a program, and that the Python package finds its library. Each way is a
+# release build, so this takes minutes.
 #
 #     scripts/check_install.sh [wheel] [pip] [cargo]
 set -euo pipefail
@@ -46,10 +47,21 @@ libraries = open("/proc/self/maps").read()
 assert os.environ["HOME"] + "/.cache/vramp/" in libraries, "the preload library is not loaded"
 assert "sitecustomize.Finder" in str(sys.meta_path), "the hook for frameworks is not installed"
 PYTHON
+cat >package.py <<'PYTHON'
+import pathlib, vramp
+
+assert pathlib.Path(vramp.__file__).with_name("py.typed").exists(), "the package is not marked as typed"
+buffer = vramp.empty(2)
+buffer.upload(b"ok")
+assert buffer.download() == b"ok"
+PYTHON
 python=$(python3 -c 'import sys; print(sys.executable)')
 
 for way in "${ways[@]}"; do
     mkdir -m 700 "$way/home"
     HOME=$(realpath "$way/home") LD_LIBRARY_PATH=$work/driver "$way/bin/vramp" run --quiet -- "$python" program.py
+    if [[ $way != cargo ]]; then
+        HOME=$(realpath "$way/home") VRAMP_BACKEND=cpu "$way/bin/python" package.py
+    fi
     echo "works: $way"
 done

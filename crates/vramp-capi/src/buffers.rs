@@ -53,6 +53,19 @@ unsafe fn in_windows(
     Ok(())
 }
 
+/// # Safety
+/// The stream must be valid, and no later work may use the buffer.
+pub(crate) unsafe fn free(buffer: *mut c_void, stream: RawStream) -> Result<()> {
+    let (device, address) = owner_of(buffer)?;
+    // SAFETY: as the caller promises, and an entered stream is not capturing.
+    unsafe {
+        let entered = device.enter(stream)?;
+        device.runtime.fence(entered.queue)?;
+        host::get().freeing(address);
+        Ok(device.runtime.free(address, Some(entered.queue))?)
+    }
+}
+
 exports! {
     /// Allocates a buffer in stream order.
     fn vramp_alloc(device: c_int, bytes: u64, stream: RawStream, buffer: *mut *mut c_void) {
@@ -65,11 +78,7 @@ exports! {
     /// Frees a buffer in stream order.
     fn vramp_free(buffer: *mut c_void, stream: RawStream) {
         if !buffer.is_null() {
-            let (device, address) = owner_of(buffer)?;
-            let entered = device.enter(stream)?;
-            device.runtime.fence(entered.queue)?;
-            host::get().freeing(address);
-            device.runtime.free(address, Some(entered.queue))?;
+            free(buffer, stream)?;
         }
     }
 

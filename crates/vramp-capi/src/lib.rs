@@ -11,6 +11,7 @@ mod alone;
 mod budget;
 mod buffers;
 mod devices;
+mod dlpack;
 mod error;
 pub mod figures;
 mod files;

@@ -1,0 +1,63 @@
+"""GPU buffers within a VRAM budget, read from and written to files, for PyTorch, CuPy and JAX.
+
+Importing this loads no library and touches no GPU.
+"""
+
+from ._buffer import Buffer, empty
+from ._errors import (
+    DeviceError,
+    Error,
+    FileError,
+    FormatError,
+    InvalidError,
+    OutOfMemoryError,
+    StateError,
+    UnavailableError,
+)
+from ._files import File
+from ._load import load
+from ._runtime import (
+    backend,
+    configure,
+    device_count,
+    get_budget,
+    sees_launches,
+    set_budget,
+    set_release_threshold,
+    trim,
+)
+from ._stats import Stats, stats
+from ._streams import Stream, StreamLike, synchronize
+
+__all__ = [
+    "Buffer",
+    "DeviceError",
+    "Error",
+    "File",
+    "FileError",
+    "FormatError",
+    "InvalidError",
+    "OutOfMemoryError",
+    "StateError",
+    "Stats",
+    "Stream",
+    "StreamLike",
+    "UnavailableError",
+    "backend",
+    "configure",
+    "device_count",
+    "empty",
+    "get_budget",
+    "load",
+    "sees_launches",
+    "set_budget",
+    "set_release_threshold",
+    "stats",
+    "synchronize",
+    "trim",
+]
+
+# Tracebacks then name the public place.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -1,0 +1,54 @@
+"""References to memory that the library counts, since DLPack's consumers may outlive Python."""
+
+from __future__ import annotations
+
+from ctypes import c_void_p
+from typing import Callable
+
+from ._native import native
+
+
+class Hold:
+    """Keeps memory alive. The library frees it after the last hold and the last consumer have gone."""
+
+    pointer = c_void_p()
+
+    def __init__(self) -> None:
+        # Globals may be gone by the time of `__del__`.
+        self._release = native().py_release
+        self.pointer, self._address = c_void_p(), c_void_p()
+
+    def __del__(self) -> None:
+        if self.pointer:
+            self._release(self.pointer)
+
+    @property
+    def address(self) -> int:
+        return self._address.value or 0
+
+    @classmethod
+    def of(cls, make: Callable[..., None], *arguments: object) -> Hold:
+        """Owns the buffer that `make` puts in its last parameter."""
+        hold = cls()
+        try:
+            native().py_collect()
+            make(*arguments, hold._address)
+        finally:
+            # Ctrl-C takes effect just as a call returns.
+            if hold._address:
+                native().py_adopt(hold._address, hold.pointer)
+        return hold
+
+    @classmethod
+    def on_host(cls, nbytes: int) -> Hold:
+        hold = cls()
+        native().py_host(nbytes, hold._address, hold.pointer)
+        return hold
+
+    def lend(self) -> Hold:
+        """Another hold, under which work that vramp does not see may use the memory."""
+        loan = Hold()
+        loan._address = self._address
+        if self.pointer:
+            native().py_lend(self.pointer, loan.pointer)
+        return loan
