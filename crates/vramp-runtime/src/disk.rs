@@ -66,7 +66,7 @@ impl Disk {
     }
 
     /// The bytes that its size comes to now.
-    pub(crate) fn bytes(&self) -> vramp_io::Result<u64> {
+    pub fn bytes(&self) -> vramp_io::Result<u64> {
         let free = SpillFile::free_space(&self.dir)?;
         Ok(self.size.map_or(free - (free / FREE_PER_MARGIN).min(LARGEST_MARGIN), |size| size.of(free)))
     }

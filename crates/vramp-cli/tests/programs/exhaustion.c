@@ -16,6 +16,11 @@ void run(void) {
     EXPECT_STATUS(status, OUT_OF_MEMORY);
     EXPECT_STATUS(cu.MemAllocAsync(&at, LEN, 0), OUT_OF_MEMORY);
     EXPECT(count * LEN >= BUDGET * 3 / 2);
+    size_t free_bytes, total;
+    CHECK(cu.DeviceTotalMem(&total, 0));
+    EXPECT(total >= count * LEN);
+    CHECK(cu.MemGetInfo(&free_bytes, &total));
+    EXPECT(total >= count * LEN + free_bytes);
     for (size_t i = 0; i < count; i++) mix(buffers[i], buffers[(i + 1) % count], 0);
 
     free_buffer(buffers[0]);

@@ -3,6 +3,7 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Status};
@@ -89,10 +90,18 @@ unsafe fn ask_driver(
     status
 }
 
-/// The memory that a device appears to have: VRAM and host memory together.
+/// The memory that a device appears to have: all tiers together. A framework's own allocator may take
+/// a share of that as one buffer, which no kernel could name if it needed the disk too.
 fn apparent_total(total: u64) -> Result<u64, Status> {
+    static DISK: OnceLock<u64> = OnceLock::new();
     let (settings, host_limit) = process::settings()?;
-    Ok(settings.vram.map_or(total, |vram| vram.of(total).min(total)).saturating_add(*host_limit))
+    let disk = settings.disk.as_ref().filter(|_| !settings.keep_allocator);
+    let disk = disk.map_or(0, |disk| *DISK.get_or_init(|| disk.bytes().unwrap_or(0)));
+    Ok(settings
+        .vram
+        .map_or(total, |vram| vram.of(total).min(total))
+        .saturating_add(*host_limit)
+        .saturating_add(disk))
 }
 
 /// The memory that appears free. Libraries size workspaces by it, so it is what would fit in VRAM,
@@ -150,15 +159,18 @@ hooks! { |call, real|
         };
         let others = process::all().iter().filter(|active| active.device != device);
         let to_borrow = others.map(|active| active.runtime.spare_host()).sum::<u64>();
+        let mut live = 0;
         let free = match process::on_device(device) {
             Some(Active { runtime, .. }) => {
                 let stats = runtime.stats();
-                apparent_free(stats.budget_bytes, stats.live_bytes + stats.unpaged_bytes, runtime.room() + to_borrow)
+                live = stats.live_bytes;
+                apparent_free(stats.budget_bytes, live + stats.unpaged_bytes, runtime.room() + to_borrow)
             }
             None => apparent_free(Config::budget(settings.vram, free, total), 0, u64::MAX),
         };
         free_out.as_mut().into_iter().for_each(|out| *out = free);
-        total_out.as_mut().into_iter().for_each(|out| *out = apparent);
+        // File-backed buffers are bounded by no tier.
+        total_out.as_mut().into_iter().for_each(|out| *out = apparent.max(live + free));
         sys::SUCCESS
     }
     "cuDeviceTotalMem" 3020 fn cuDeviceTotalMem_v2(total: *mut u64, device: i32) {

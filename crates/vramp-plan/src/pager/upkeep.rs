@@ -121,7 +121,8 @@ impl Pager {
             return None;
         }
         let step = self.destroy_free_frame(tier);
-        if step.is_none() {
+        // The last frames may only be waiting for another thread's step.
+        if step.is_none() && self.is_idle() {
             self.frames.pool_mut(tier).surplus = 0;
         }
         step

@@ -51,10 +51,12 @@ impl Runtime {
     /// passed over, so this asks again until no step is under way or to be had.
     fn give_back(&self, state: &mut Guard<'_>, keep: u64, ask: impl Fn(&mut Pager)) {
         self.shared.redeem_promise(state);
-        let start = Instant::now();
+        let mut start = None;
         loop {
             ask(&mut state.pager);
             self.shared.catch_up(state);
+            // The first round is as long as there are frames.
+            let start = *start.get_or_insert_with(Instant::now);
             let counters = state.pager.counters();
             if counters.held.now <= keep.max(counters.live.now) || start.elapsed() > LONGEST_GIVING_BACK {
                 return;

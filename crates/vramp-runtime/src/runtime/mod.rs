@@ -50,6 +50,9 @@ use crate::{Error, Mode, Result, Stats};
 /// The fewest frames that paging can work with.
 const FEWEST_FRAMES: u64 = 8;
 
+/// How long the steps that are under way get to end before the driver may shut down.
+const LONGEST_LAST_STEPS: Duration = Duration::from_secs(1);
+
 struct State {
     pager: Pager,
     queues: queues::Queues,
@@ -235,7 +238,7 @@ impl Runtime {
     pub unsafe fn outlive_reset(&self, reset: impl FnOnce()) {
         let (shared, _visit) = (&*self.shared, self.shared.visit());
         let state = &mut shared.lock();
-        shared.finish_steps(state);
+        shared.finish_steps(state, mover::LONGEST_WAIT);
         let mut transfers = shared.transfers.lock();
         *transfers = Err(vramp_device::Error::Unavailable("the device is being reset".into()));
         state.refund(shared.files.clear());
@@ -250,6 +253,7 @@ impl Runtime {
         self.shared.lock().stopping = true;
         self.shared.wake_mover.notify_one();
         _ = self.mover.lock().take().map(JoinHandle::join);
+        self.shared.finish_steps(&mut self.shared.lock(), LONGEST_LAST_STEPS);
         self.shared.observer.iter().for_each(|observer| observer.finish());
     }
 }

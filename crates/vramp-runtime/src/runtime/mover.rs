@@ -11,7 +11,7 @@ use super::{Shared, State};
 use crate::{Error, Result};
 
 /// How long a request may go without progress once it has stopped being patient.
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// How long the background thread keeps looking for work after the last that it found.
 const ATTENTION_SPAN: Duration = Duration::from_millis(20);
 /// The least time between polls, for a thread that waits for pages and for the background thread,
@@ -253,11 +253,12 @@ impl Shared {
     }
 
     /// Waits until no step is under way. Steps wait for no work of the program's, so they end.
-    pub(super) fn finish_steps(&self, state: &mut Guard<'_>) {
+    pub(super) fn finish_steps(&self, state: &mut Guard<'_>, longest: Duration) {
         let (start, failure) = (Instant::now(), state.failure.take());
         // A failure keeps other threads from starting more.
-        state.failure = Some(vramp_device::Error::Unavailable("the device is being reset".into()).into());
-        while !state.pager.is_idle() && start.elapsed() < LONGEST_WAIT {
+        state.failure =
+            Some(vramp_device::Error::Unavailable("the device is being reset or shut down".into()).into());
+        while !state.pager.is_idle() && start.elapsed() < longest {
             self.poll(state);
             pause(state, start.elapsed(), WAITING_INTERVAL);
         }
