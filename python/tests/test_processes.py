@@ -8,6 +8,7 @@ from support import BUDGET, BUILD, ROOT, python
 
 import vramp
 
+IN_MEMORY = "/dev/shm:16MiB"
 REPORT = """if True:
     import vramp
     assert not any(name in open("/proc/self/maps").read() for name in ("libvramp", "libcuda"))
@@ -51,3 +52,20 @@ def test_the_command_that_came_with_the_package_is_found_off_the_path(tmp_path):
 def test_a_wrong_library_is_named(library, cause):
     answer = python("-c", REPORT, VRAMP_LIBRARY=library)
     assert cause in answer and "VRAMP_LIBRARY" in answer
+
+
+@pytest.mark.parametrize(
+    ("under", "configured", "env", "warnings"),
+    [
+        ([], True, {}, 1),
+        ([], False, {"VRAMP_DISK": IN_MEMORY}, 1),
+        ([], True, {"VRAMP_QUIET": "1"}, 0),
+        (["vramp", "run", "--"], True, {}, 1),
+        (["vramp", "run", "--disk", IN_MEMORY, "--"], True, {}, 1),
+    ],
+)
+def test_a_disk_in_memory_gets_one_warning(under, configured, env, warnings):
+    code = f"import vramp; vramp.configure(disk={IN_MEMORY if configured else None!r}); vramp.empty(1)"
+    under = ["sh", "-c", '"$@" 2>&1', "sh", *under]
+    output = python("-c", code, under=under, VRAMP_BACKEND="cpu", **env)
+    assert output.count("/dev/shm is a tmpfs") == warnings

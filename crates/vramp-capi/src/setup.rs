@@ -57,9 +57,12 @@ static OPTIONS: Mutex<Options> =
 static SETTINGS: AtomicPtr<(Settings, u64)> = AtomicPtr::new(null_mut());
 
 impl Options {
+    fn configured(&self, variable: &str) -> Option<&OsString> {
+        KEYS.iter().zip(&self.values).find(|(key, _)| key.1 == variable)?.1.as_ref()
+    }
+
     fn get(&self, variable: &str) -> Option<OsString> {
-        let set = KEYS.iter().zip(&self.values).find(|(key, _)| key.1 == variable);
-        set.and_then(|(_, value)| value.clone()).or_else(|| std::env::var_os(variable))
+        self.configured(variable).cloned().or_else(|| std::env::var_os(variable))
     }
 
     fn settings(&self) -> Result<&'static (Settings, u64)> {
@@ -158,6 +161,11 @@ pub fn start_runtime(
     }
     adjust(&mut config, settings);
     let runtime = without_signals(|| Runtime::new(device, config))?;
+    // The launcher has already examined a disk that came from it.
+    let is_examined = settings.marker.is_some() && options.configured("VRAMP_DISK").is_none();
+    if let Some(disk) = settings.disk.as_ref().filter(|_| is_first && !is_examined && !settings.quiet) {
+        disk.examine().unwrap_or_default().iter().for_each(say);
+    }
     options.runtimes_started += 1;
     Ok(runtime)
 }
