@@ -171,3 +171,14 @@ def test_jax_is_not_left_to_narrow_64_bit_numbers(tmp_path, monkeypatch):
         vramp.load(tmp_path / "a.npy", framework="jax")
     config.jax_enable_x64 = True
     assert vramp.load(tmp_path / "a.npy", framework="jax").tolist() == [1 << 40]
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_upload_to_a_fortran_buffer_keeps_each_index(tmp_path, order):
+    array = np.arange(24.0).reshape(2, 3, 4)
+    np.save(tmp_path / "a.npy", np.zeros(array.shape, order="F"))
+    buffer = vramp.load(tmp_path / "a.npy")
+    buffer.upload(array.copy(order))
+    with pytest.raises(vramp.InvalidError, match="big-endian"):
+        buffer.upload(array.astype(">f8"))
+    assert np.from_dlpack(buffer).tolist() == array.tolist()

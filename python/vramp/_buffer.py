@@ -114,12 +114,19 @@ class Buffer:
                         self._move_to(stream)
 
     def upload(self, data: BytesLike, *, stream: StreamLike | None = None) -> None:
-        """Fills it from host memory of the same size, such as `bytes` or a NumPy array, and waits."""
+        """Fills it from host memory of the same size, such as `bytes` or a NumPy array, and waits.
+
+        An array of the buffer's shape keeps each element's index, in C or Fortran order alike.
+        """
         view = memoryview(data)
         if view.nbytes != self.nbytes:
             raise InvalidError(f"cannot upload {view.nbytes} bytes to a buffer of {self.nbytes}")
+        if view.itemsize > 1 and view.format.startswith((">", "!")):
+            raise InvalidError("cannot upload big-endian numbers; convert the array with astype")
         source: object = data
-        if not isinstance(data, bytes):
+        if self._layout.fortran and view.shape == self.shape:
+            source = view.tobytes("F")
+        elif not isinstance(data, bytes):
             is_direct = view.c_contiguous and not view.readonly and view.nbytes
             source = (ctypes.c_char * view.nbytes).from_buffer(view) if is_direct else view.tobytes()
         with self._on(stream) as (hold, handle):
