@@ -24,10 +24,10 @@ pub(crate) use workers::Workers;
 use crate::gds::Gds;
 use crate::{Config, Result, Stats};
 
-/// The size of a piece, unless pages are smaller: the largest request that disks commonly take whole.
-const PIECE_BYTES: u64 = 4 << 20;
+/// The size of a piece, unless pages are smaller. For the same staging, more pieces beat larger ones.
+const PIECE_BYTES: u64 = 2 << 20;
 /// How many pieces are under way at once.
-const DEPTH: usize = 16;
+const DEPTH: usize = 32;
 
 /// The way that a piece took between its file and its staging buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
