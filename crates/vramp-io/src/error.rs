@@ -25,6 +25,8 @@ pub enum Cause {
     ReadOnly,
     /// A file that is open for writing cannot back a buffer.
     Writable,
+    /// A file that backs a buffer cannot be opened for writing.
+    Mapped,
     /// A read of bytes that the file does not have.
     PastEnd { offset: u64, bytes: u64, size: u64 },
     /// A read met the end of the file where there should have been bytes.
@@ -106,6 +108,10 @@ impl fmt::Display for Error {
             Cause::Writable => {
                 write!(f, "{name} is open for writing, so it cannot be mapped; open it for reading")
             }
+            Cause::Mapped => write!(
+                f,
+                "{name} backs live buffers, which a write would destroy; write another file and rename it, or free them first"
+            ),
             Cause::PastEnd { offset, bytes, size } => write!(
                 f,
                 "cannot read {bytes} bytes at offset {offset} of {name}, which has {size}; check the range, and that the file is whole"

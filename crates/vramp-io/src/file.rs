@@ -1,6 +1,7 @@
 //! A file of the program's, read and written through the page cache or past it, and watched for changes.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -14,6 +15,26 @@ use crate::{ALIGN, Cause, Error, Result, cache};
 
 /// Shorter writes go through the page cache, where they do not wait for the disk.
 const LEAST_DIRECT_WRITE: u64 = 256 << 10;
+
+/// A file's device and inode.
+type Identity = (u64, u64);
+
+/// The files that back live buffers, once for each buffer.
+static MAPPED: Mutex<BTreeMap<Identity, usize>> = Mutex::new(BTreeMap::new());
+
+/// While it lives, this process cannot open a file for writing.
+#[derive(Debug)]
+pub struct Mapped(Identity);
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        let mut mapped = MAPPED.lock();
+        match mapped.get_mut(&self.0) {
+            Some(count @ 2..) => *count -= 1,
+            _ => _ = mapped.remove(&self.0),
+        }
+    }
+}
 
 /// What a file is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +54,7 @@ pub type Attachment = OnceLock<Option<Box<dyn Any + Send + Sync>>>;
 #[derive(Debug)]
 pub struct File {
     name: Name,
+    identity: Identity,
     is_writable: bool,
     // Dropped before the descriptors, which it may have lent out.
     attachment: Attachment,
@@ -74,6 +96,9 @@ impl File {
         // Merely opening a device or a pipe can have effects.
         if let Ok(stat) = rustix::fs::stat(&name.path) {
             check_regular(&name, &stat)?;
+            if access != Access::Read && MAPPED.lock().contains_key(&(stat.st_dev, stat.st_ino)) {
+                return Err(name.error(Cause::Mapped));
+            }
         }
         let is_writable = access != Access::Read;
         let open = |more| -> rustix::io::Result<(Stat, OwnedFd)> {
@@ -90,6 +115,7 @@ impl File {
         let twin = open(OFlags::empty()).ok();
         let twin = twin.filter(|(twin, _)| (twin.st_dev, twin.st_ino) == (stat.st_dev, stat.st_ino));
         Ok(File {
+            identity: (stat.st_dev, stat.st_ino),
             is_writable,
             attachment: OnceLock::new(),
             buffered: Channel::buffered(fd),
@@ -108,6 +134,16 @@ impl File {
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.name.path
+    }
+
+    /// Notes that a buffer has its home here. A write through this same `File` would not count as a
+    /// change, so it must be open for reading only.
+    pub fn map(&self) -> Result<Mapped> {
+        if self.is_writable {
+            return Err(self.error(Cause::Writable));
+        }
+        *MAPPED.lock().entry(self.identity).or_default() += 1;
+        Ok(Mapped(self.identity))
     }
 
     /// Whether it was opened for writing.

@@ -9,7 +9,7 @@ mod ring;
 mod spill;
 
 pub use error::{Cause, Error, Result};
-pub use file::{Access, Attachment, File, Writing};
+pub use file::{Access, Attachment, File, Mapped, Writing};
 pub use spill::SpillFile;
 
 /// What direct I/O needs its offsets, lengths and addresses to be multiples of.

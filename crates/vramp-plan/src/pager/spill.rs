@@ -71,6 +71,26 @@ impl Pager {
         !(self.has_disk() || self.has_files) || self.spill.outside + more <= self.backing()
     }
 
+    /// The disk frames without which the live pages could not all be written and read.
+    pub(super) fn disk_frames_needed(&self) -> u32 {
+        let in_memory = self.frames.pool(Tier::Vram).limit + self.frames.pool(Tier::Host).limit;
+        if self.homeless_pages() < in_memory { 0 } else { self.homeless_pages() + 2 - in_memory }
+    }
+
+    /// Whether the disk has yet to show that it has room for the live pages.
+    #[inline]
+    pub fn lacks_disk_frames(&self) -> bool {
+        let pool = self.frames.pool(Tier::Disk);
+        pool.budget > 0 && pool.count - pool.destroying < self.disk_frames_needed()
+    }
+
+    /// Begins to take that room, so that a full disk fails an allocation and not a later launch.
+    pub fn next_reserving_step(&mut self) -> Option<Step> {
+        let step = self.lacks_disk_frames().then(|| self.begin_create(Tier::Disk))??;
+        self.traffic.steps += 1;
+        Some(step)
+    }
+
     fn host_reserve(&self) -> u32 {
         (self.frames.pool(Tier::Host).limit / FRAMES_PER_RESERVED).min(DISK_DEPTH)
     }

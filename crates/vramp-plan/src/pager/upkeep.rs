@@ -117,7 +117,10 @@ impl Pager {
 
     /// The next step towards destroying a surplus frame.
     fn shed(&mut self, tier: Tier) -> Option<Step> {
-        if self.frames.pool(tier).surplus == 0 {
+        let pool = self.frames.pool(tier);
+        if pool.surplus == 0
+            || (tier == Tier::Disk && pool.count - pool.destroying <= self.disk_frames_needed())
+        {
             return None;
         }
         let step = self.destroy_free_frame(tier);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use vramp_device::Addr;
 use vramp_plan::order::{Marks, StreamId};
-use vramp_plan::pager::{Ask, BufferInfo, Effort, Gauge, NotABuffer};
+use vramp_plan::pager::{Ask, BufferInfo, Effort, Gauge, NotABuffer, Pager};
 
 use super::memory::LARGEST_ALIGNMENT;
 use super::mover::Guard;
@@ -92,6 +92,20 @@ impl State {
     }
 }
 
+impl Shared {
+    #[inline]
+    fn reserve_disk(&self, state: &mut Guard<'_>) -> Result<()> {
+        while state.pager.lacks_disk_frames() {
+            state.failure = None;
+            if !self.step_with(state, Pager::next_reserving_step) {
+                return Err(state.out_of_memory(0));
+            }
+            state.failure.take().map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+}
+
 impl Runtime {
     /// Allocates a buffer that work on `queue` may use from now on, or any work if there is none.
     ///
@@ -127,7 +141,8 @@ impl Runtime {
             self.shared.keep_promise(state);
             self.shared.fulfil(state, request, stream)
         });
-        let backed = backed.unwrap_or(Ok(())).and_then(|()| match self.shared.config.mode {
+        let backed = backed.unwrap_or(Ok(())).and_then(|()| self.shared.reserve_disk(state));
+        let backed = backed.and_then(|()| match self.shared.config.mode {
             Mode::Safe => self.open_to_running_work(state, self.shared.memory.address(allocation.start)),
             _ => Ok(()),
         });

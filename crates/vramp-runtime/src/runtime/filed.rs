@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use vramp_device::Addr;
-use vramp_io::{Cause, File};
+use vramp_io::{File, Mapped};
 use vramp_plan::order::{Clocks, Marks};
 use vramp_plan::pager::Extents;
 use vramp_plan::size::Bytes;
@@ -16,6 +16,7 @@ struct Source {
     end: u64,
     file: Arc<File>,
     offset: u64,
+    mapped: Option<Mapped>,
     /// Once the buffer is freed: the work that may still reach it through a missed pointer.
     freed_after: Option<Marks>,
 }
@@ -36,6 +37,7 @@ impl Sources {
     #[inline]
     pub fn note_free(&mut self, start: u64, clocks: &Clocks) {
         if let Some(source) = self.0.get_mut(&start) {
+            source.mapped = None;
             let work = source.freed_after.get_or_insert_with(|| clocks.unfinished());
             if clocks.have_passed(work) {
                 self.0.remove(&start);
@@ -71,10 +73,7 @@ impl Runtime {
             return Err(Error::BadAllocation { bytes, align: 1 });
         }
         file.check_range(offset, bytes)?;
-        // A write through the same handle would not count as a change.
-        if file.is_writable() {
-            return Err(file.error(Cause::Writable).into());
-        }
+        let mapped = Some(file.map()?);
         self.shared.files.expect_fills(file, Part { address: 0, offset, bytes }, self);
         // Launches must name their buffers from now on, since not all are in place.
         self.wake();
@@ -84,7 +83,8 @@ impl Runtime {
         let heap = Bytes(self.heap().end - self.heap().start);
         let allocation = state.pager.allocate_filed(bytes, account);
         let allocation = allocation.map_err(|_| Error::OutOfAddresses { asked: Bytes(bytes), heap })?;
-        let source = Source { end: allocation.start + bytes, file: file.clone(), offset, freed_after: None };
+        let source =
+            Source { end: allocation.start + bytes, file: file.clone(), offset, mapped, freed_after: None };
         state.sources.add(allocation.start, source);
         let backed = allocation.request.map_or(Ok(()), |request| shared.fulfil(state, request, None));
         if let Err(error) = backed {

@@ -118,11 +118,10 @@ fn a_launch_may_name_all_of_memory_but_no_more() {
 fn a_full_disk_is_named_and_loses_nothing() {
     let (rig, dir) = rig(8, 4, 100);
     let _full = inject_from(dir.path(), Call::Reserve, 6, Fault::Full);
-    let mut arrays: Vec<_> = (0..30).map(|_| rig.array(0, ARRAY).unwrap()).collect();
-    assert_names(&first_error(&rig, &mut arrays), &dir, "No space left");
+    let mut arrays: Vec<_> = std::iter::from_fn(|| rig.array(0, ARRAY).ok()).collect();
+    assert_eq!(arrays.len(), 8 + 3 + 4);
     assert_names(&rig.array(0, ARRAY).err().unwrap(), &dir, "No space left");
-    arrays.drain(14..).for_each(|array| rig.free(0, array.start).unwrap());
-    (0..2).for_each(|_| rig.check(&mut arrays));
+    (0..3).for_each(|_| rig.check(&mut arrays));
     rig.finish();
 }
 

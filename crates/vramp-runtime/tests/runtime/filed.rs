@@ -108,7 +108,12 @@ fn a_file_that_shrinks_or_changes_is_named() {
 #[test]
 fn a_range_past_the_end_is_refused_and_a_free_lets_the_file_go() {
     let rig = Rig::new(config(8, 0));
-    let (path, _) = mapped(&rig, 1);
+    let (path, arrays) = mapped(&rig, 2);
+    for array in arrays {
+        let refusal = File::open(path.path(), Access::Create).unwrap_err().to_string();
+        assert!(refusal.contains("backs live buffers"), "{refusal}");
+        rig.free(0, array.start).unwrap();
+    }
     let file = Arc::new(File::open(path.path(), Access::Read).unwrap());
     for (offset, bytes) in [(1, file.size()), (u64::MAX, 2), (0, 0)] {
         assert!(rig.runtime.map_file(&file, offset, bytes, 0).is_err());
