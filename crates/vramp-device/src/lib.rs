@@ -3,6 +3,7 @@
 pub mod cpu;
 pub mod cuda;
 mod error;
+pub mod graphs;
 pub mod hash;
 pub mod storage;
 
@@ -95,6 +96,10 @@ pub trait Device: Send + Sync {
     fn free_memory(&self) -> Result<u64>;
     /// Its way to move bytes between files and VRAM without host memory, if the back end knows one.
     fn storage(&self) -> Option<&dyn storage::Storage> {
+        None
+    }
+    /// Its graphs, if the back end has any.
+    fn graphs(&self) -> Option<&dyn graphs::Graphs> {
         None
     }
 

@@ -37,6 +37,9 @@ pub enum Error {
     /// The heap was laid out for a lower budget.
     #[error("a budget of {budget} is above the {most} that the device started with; set it before first use")]
     BudgetTooLarge { budget: Bytes, most: Bytes },
+    /// Work cannot be captured or launched as a graph. The text names the cause.
+    #[error("{0}")]
+    BadGraph(String),
     /// The disk tier cannot work with the other settings.
     #[error("--disk {0}")]
     UnfitDisk(String),

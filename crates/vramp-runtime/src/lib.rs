@@ -5,6 +5,7 @@ mod disk;
 mod error;
 mod files;
 mod gds;
+pub mod graphs;
 mod host_limit;
 mod observe;
 mod operation;

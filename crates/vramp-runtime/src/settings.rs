@@ -40,6 +40,8 @@ pub struct Settings {
     pub keep_allocator: bool,
     /// `VRAMP_GDS`: whether to offer files to GPUDirect Storage.
     pub gds: Option<bool>,
+    /// `VRAMP_GRAPH_CACHE`: the cap on each device's graph cache. Zero turns it off.
+    pub graph_cache: Option<Size>,
     /// `VRAMP_QUIET`: print errors only.
     pub quiet: bool,
     /// `VRAMP_STATS`: where statistics go, as a pattern for a [`Destination`](crate::Destination).
@@ -110,6 +112,7 @@ impl Settings {
             },
             keep_allocator: is_on("VRAMP_KEEP_ALLOCATOR")?,
             gds: get("VRAMP_GDS").map(|_| is_on("VRAMP_GDS")).transpose()?,
+            graph_cache: size("VRAMP_GRAPH_CACHE")?,
             quiet: is_on("VRAMP_QUIET")?,
             stats: get("VRAMP_STATS").map(PathBuf::from),
             record: get("VRAMP_RECORD").map(PathBuf::from),
@@ -146,6 +149,7 @@ mod tests {
             ("VRAMP_QUIET", "True"),
             ("VRAMP_SAFE", "1"),
             ("VRAMP_GDS", "0"),
+            ("VRAMP_GRAPH_CACHE", "0"),
             ("VRAMP_KEEP_ALLOCATOR", "yes"),
             ("VRAMP_STATS", "/s.json"),
             ("VRAMP_RECORD", "/r"),
@@ -160,6 +164,7 @@ mod tests {
             mode: Mode::Safe,
             keep_allocator: true,
             gds: Some(false),
+            graph_cache: Some(Size::Bytes(0)),
             quiet: true,
             stats: Some("/s.json".into()),
             record: Some("/r".into()),
@@ -183,7 +188,7 @@ mod tests {
 
     #[test]
     fn errors_name_the_variable_and_its_value() {
-        for variable in ["VRAMP_VRAM", "VRAMP_HOST", "VRAMP_GDS", "VRAMP_QUIET"] {
+        for variable in ["VRAMP_VRAM", "VRAMP_HOST", "VRAMP_GDS", "VRAMP_GRAPH_CACHE", "VRAMP_QUIET"] {
             let message = read(&[(variable, "lots")]).unwrap_err().to_string();
             assert!(message.starts_with(&format!("{variable}: \"lots\"")), "{message}");
         }

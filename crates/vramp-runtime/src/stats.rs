@@ -71,4 +71,18 @@ pub struct Stats {
     pub page_maps: u64,
     /// The time that the program's threads spent waiting for pages, added up.
     pub stall_seconds: f64,
+    /// The number of launches through the graph cache that used an executable again, updated or not.
+    pub graph_hits: u64,
+    /// The number that needed a new executable, whether or not it was then kept.
+    pub graph_misses: u64,
+    /// The number of hits that gave their executable other parameters first.
+    pub graph_updates: u64,
+    /// The number of executables that left the cache to make room.
+    pub graph_evictions: u64,
+    /// The nodes of the executables in the cache.
+    pub graph_nodes: u64,
+    /// The device and host memory that those are estimated to take.
+    pub graph_bytes: u64,
+    /// The most of that at once.
+    pub peak_graph_bytes: u64,
 }

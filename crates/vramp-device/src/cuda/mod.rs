@@ -41,6 +41,9 @@ macro_rules! call {
     };
 }
 
+// After the macro, which it uses.
+mod graphs;
+
 /// The CUDA version that the driver supports, as 1000 × major + 10 × minor.
 pub fn driver_version() -> Result<i32> {
     find_driver()?;
@@ -285,6 +288,10 @@ impl Device for CudaDevice {
     }
 
     fn storage(&self) -> Option<&dyn crate::storage::Storage> {
+        Some(self)
+    }
+
+    fn graphs(&self) -> Option<&dyn crate::graphs::Graphs> {
         Some(self)
     }
 

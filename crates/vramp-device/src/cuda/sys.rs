@@ -103,6 +103,19 @@ crate::driver_functions! {
     pub(super) fn cuEventQuery(event: Handle);
     pub(super) fn cuEventElapsedTime(millis: *mut f32, from: Handle, to: Handle);
 
+    pub(super) fn cuStreamBeginCapture_v2(stream: Handle, mode: u32);
+    pub(super) fn cuStreamEndCapture(stream: Handle, graph: *mut Handle);
+    pub(super) fn cuGraphDestroy(graph: Handle);
+    pub fn cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: *mut usize);
+    pub(super) fn cuGraphGetEdges_v2(graph: Handle, from: *mut Handle, to: *mut Handle, data: *mut u64, count: *mut usize);
+    pub fn cuGraphNodeGetType(node: Handle, kind: *mut u32);
+    pub fn cuGraphKernelNodeGetAttribute(node: Handle, attribute: u32, value: *mut [u64; 8]);
+    pub fn cuGraphChildGraphNodeGetGraph(node: Handle, graph: *mut Handle);
+    pub(super) fn cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
+    pub(super) fn cuGraphExecUpdate_v2(executable: Handle, graph: Handle, result: *mut [usize; 3]);
+    pub(super) fn cuGraphLaunch(executable: Handle, stream: Handle);
+    pub(super) fn cuGraphExecDestroy(executable: Handle);
+
     pub(super) fn cuMemcpyAsync(to: u64, from: u64, len: u64, stream: Handle);
     pub(super) fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, len: usize, stream: Handle);
     pub(super) fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, len: usize, stream: Handle);

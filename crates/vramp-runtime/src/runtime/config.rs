@@ -6,7 +6,7 @@ use std::time::Duration;
 use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
 
-use crate::{Destination, Disk, Mode};
+use crate::{Destination, Disk, Mode, graphs};
 
 /// A runtime's limits.
 #[derive(Clone, Debug)]
@@ -28,6 +28,10 @@ pub struct Config {
     pub linger: Duration,
     /// Whether files are offered to GPUDirect Storage. By default they are where it seems to be set up.
     pub gds: Option<bool>,
+    /// The cap on the graph cache, in bytes of device and host memory. 0 turns it off.
+    pub graph_cache: u64,
+    /// What sees the program's own driver calls, if anything does.
+    pub graph_hooks: Option<&'static dyn graphs::Hooks>,
     /// Damages the fetched page with this number, from 1, to prove that a check notices.
     pub corrupt_fetch: Option<u64>,
     /// Where to write a trace of what the program does.
@@ -52,6 +56,8 @@ impl Config {
             patience: Duration::from_secs(2),
             linger: Duration::from_secs(5),
             gds: None,
+            graph_cache: graphs::DEFAULT_CAP,
+            graph_hooks: None,
             corrupt_fetch: None,
             record: None,
             timeline: None,

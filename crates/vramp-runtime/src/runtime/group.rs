@@ -168,7 +168,8 @@ fn beside(a: Stats, b: Stats) -> Stats {
             bytes_in, bytes_out, disk_bytes, peak_disk_bytes, disk_read_bytes, disk_written_bytes, page_maps, stall_seconds,
             pinned_bytes, peak_pinned_bytes, unpaged_bytes, peak_unpaged_bytes, managed_bytes,
             peak_managed_bytes, peak_withheld_bytes, file_read_bytes, file_written_bytes, file_cached_bytes,
-            gds_read_bytes, gds_written_bytes;
+            gds_read_bytes, gds_written_bytes, graph_hits, graph_misses, graph_updates, graph_evictions,
+            graph_nodes, graph_bytes, peak_graph_bytes;
         share host_limit_bytes, disk_limit_bytes, peak_live_bytes, peak_held_bytes, peak_host_bytes
     )
 }

@@ -10,6 +10,7 @@ mod config;
 mod dormant;
 mod file_work;
 mod filed;
+mod graph_work;
 mod group;
 mod memory;
 mod modes;
@@ -44,6 +45,7 @@ use vramp_plan::size::Bytes;
 pub use work::Use;
 
 use crate::files::Files;
+use crate::graphs::cache::Cache;
 use crate::observe::Observer;
 use crate::{Error, Mode, Result, Stats};
 
@@ -61,6 +63,8 @@ struct State {
     card: card::Card,
     /// The VRAM budget now.
     budget: u64,
+    /// The part of the card's unpaged memory that is the graph cache's.
+    graph_charge: u64,
     sources: filed::Sources,
     /// What messages call the spill file, and why it last could not grow.
     spill_file: Option<String>,
@@ -96,6 +100,7 @@ struct Shared {
     wake_mover: Condvar,
     group: OnceLock<group::Membership>,
     observer: Option<Arc<Observer>>,
+    graphs: Arc<Cache>,
     // Dropped before `memory`, whose frames they use.
     transfers: Mutex<vramp_device::Result<Transfers>>,
     storage: storage::Storage,
@@ -129,6 +134,7 @@ impl Runtime {
             accounts: Vec::new(),
             card: Default::default(),
             budget: config.vram,
+            graph_charge: 0,
             sources: Default::default(),
             spill_file: storage.name(),
             full_disk: None,
@@ -148,6 +154,7 @@ impl Runtime {
             turn: Default::default(),
             wake_mover: Condvar::new(),
             group: OnceLock::new(),
+            graphs: Arc::new(Cache::new(device.clone(), config.graph_cache)),
             transfers: Mutex::new(Ok(transfers)),
             storage,
             files,
@@ -217,7 +224,7 @@ impl Runtime {
             disk_written_bytes: counters.disk_written,
             page_maps: counters.maps,
             stall_seconds: state.stalled.as_secs_f64(),
-            ..self.shared.files.stats()
+            ..self.shared.graphs.stats(self.shared.files.stats())
         }
     }
 
@@ -242,6 +249,9 @@ impl Runtime {
         let mut transfers = shared.transfers.lock();
         *transfers = Err(vramp_device::Error::Unavailable("the device is being reset".into()));
         state.refund(shared.files.clear());
+        shared.graphs.clear(true);
+        let graph_charge = std::mem::take(&mut state.graph_charge);
+        state.refund(graph_charge);
         reset();
         *transfers = Transfers::new(shared.device.clone(), None);
         transfers.iter_mut().for_each(|transfers| transfers.observer = shared.observer.clone());
@@ -261,6 +271,7 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         self.stop_background();
+        self.shared.graphs.clear(true);
         let state = &mut *self.shared.lock();
         state.queues.close(|_| true, &*self.shared.device, &mut state.pager.clocks);
     }

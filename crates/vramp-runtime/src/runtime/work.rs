@@ -224,6 +224,8 @@ impl Runtime {
     /// All of the context's work must have finished.
     pub unsafe fn forget_context(&self, context: usize) {
         self.wake();
+        // Any executable may have kernels of that context.
+        self.shared.graphs.clear(false);
         self.shared.files.forget_context(context);
         self.shared.observer.iter().for_each(|observer| observer.forget_contexts(|other| other == context));
         let state = &mut *self.shared.lock();
