@@ -16,6 +16,7 @@ def configure(
     host: int | str | None = None,
     disk: str | os.PathLike[str] | None = None,
     policy: Literal["predict", "lru"] | None = None,
+    graph_cache: int | str | None = None,
     backend: Literal["cuda", "cpu"] | None = None,
 ) -> None:
     """Sets options before any device has started. They are those of `vramp run`, whose own win.
@@ -23,7 +24,7 @@ def configure(
     Sizes are bytes, or text such as "4GiB" or "50%". `disk` is "DIR" or "DIR:SIZE".
     """
     options = {"backend": backend, "vram": vram, "host": host, "disk": disk, "policy": policy}
-    for key, value in options.items():
+    for key, value in {**options, "graph_cache": graph_cache}.items():
         if value is not None:
             native().configure(
                 key.encode(), c_string(value if isinstance(value, os.PathLike) else str(value))

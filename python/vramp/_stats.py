@@ -45,6 +45,20 @@ class Stats:
     gds_read_bytes: int
     """Of the bytes read, those that went through GPUDirect Storage."""
     gds_written_bytes: int
+    graph_hits: int
+    """Graph launches that used an executable again, updated or not."""
+    graph_misses: int
+    """Graph launches that needed a new one."""
+    graph_updates: int
+    """The hits that changed their executable's parameters."""
+    graph_evictions: int
+    """Executables that left the graph cache to make room."""
+    graph_nodes: int
+    """The nodes in the graph cache."""
+    graph_bytes: int
+    """The device and host memory that those are estimated to take."""
+    peak_graph_bytes: int
+    """The most of that at once."""
 
 
 def stats(*, device: int | None = None) -> Stats:

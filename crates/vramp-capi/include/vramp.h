@@ -47,6 +47,7 @@ const char *vramp_version(void);
  *   "host"     likewise                    VRAMP_HOST, or a safe share of host memory
  *   "disk"     "DIR" or "DIR:SIZE"         VRAMP_DISK, or no disk tier
  *   "policy"   as `vramp run --policy`     VRAMP_POLICY, or "predict"
+ *   "graph_cache"  a size, or "0" for none  VRAMP_GRAPH_CACHE, or "512MiB"
  *   "backend"  "cuda" or "cpu"             VRAMP_BACKEND, or "cuda"
  *
  * Under `vramp run`, an option that its user gave wins, and the call succeeds without effect.
@@ -156,6 +157,19 @@ vramp_status vramp_file_write(int device, vramp_file file, const vramp_part *par
  * with VRAMP_FILE_READ. vramp_free() frees the buffer. */
 vramp_status vramp_file_map(int device, vramp_file file, uint64_t offset, uint64_t bytes, void **buffer);
 
+/* The graph cache */
+
+/* Launches your CUgraph or cudaGraph_t on `stream`. The device's cache updates an executable of the same
+ * topology if it has one, and else makes one. The graph stays yours: change or destroy it once the call
+ * returns, but keep no executable of your own of one with memory or conditional nodes.
+ * `buffers` point into the `count` vramp buffers that it uses, which stay in place until it has run.
+ * Pinned ones need not be listed, nor any under `vramp run`. */
+vramp_status vramp_graph_launch(int device, void *cuda_graph, void *const *buffers, size_t count,
+                                vramp_stream stream);
+
+/* Changes the cap on a device's graph cache, and evicts what is then too much. 0 turns it off. */
+vramp_status vramp_set_graph_cache(int device, uint64_t bytes);
+
 /* Statistics */
 
 /* In place of a device: all that have started, added up. */
@@ -177,6 +191,13 @@ typedef struct vramp_stats {
     uint64_t disk_read_bytes;
     uint64_t disk_written_bytes;
     double stall_seconds; /* spent waiting for pages */
+    uint64_t graph_hits;    /* graph launches that used an executable again */
+    uint64_t graph_misses;  /* those that needed a new one */
+    uint64_t graph_updates; /* the hits that set their executable's parameters first */
+    uint64_t graph_evictions;
+    uint64_t graph_nodes; /* in the graph cache now */
+    uint64_t graph_bytes; /* their device and host memory, estimated */
+    uint64_t peak_graph_bytes;
 } vramp_stats;
 
 /* Fills the first `size` bytes of `stats`: pass sizeof(vramp_stats). Fields that it lacks read 0. */

@@ -68,6 +68,20 @@ pub struct Stats {
     pub disk_written_bytes: u64,
     /// The time spent waiting for pages.
     pub stall_seconds: f64,
+    /// Graph launches that used an executable again, updated or not.
+    pub graph_hits: u64,
+    /// Graph launches that needed a new one.
+    pub graph_misses: u64,
+    /// The hits that changed their executable's parameters.
+    pub graph_updates: u64,
+    /// Executables that left the graph cache to make room.
+    pub graph_evictions: u64,
+    /// The nodes in the graph cache.
+    pub graph_nodes: u64,
+    /// The device and host memory that those are estimated to take.
+    pub graph_bytes: u64,
+    /// The most of that at once.
+    pub peak_graph_bytes: u64,
 }
 
 pub(crate) fn null(name: &str) -> Error {

@@ -24,7 +24,8 @@ fn promised(all: vramp_runtime::Stats) -> Stats {
     copied!(
         budget_bytes host_limit_bytes allocations live_bytes peak_live_bytes held_bytes peak_held_bytes
         host_bytes peak_host_bytes pinned_bytes bytes_in bytes_out disk_read_bytes disk_written_bytes
-        stall_seconds
+        stall_seconds graph_hits graph_misses graph_updates graph_evictions graph_nodes graph_bytes
+        peak_graph_bytes
     )
 }
 

@@ -15,6 +15,7 @@ mod dlpack;
 mod error;
 pub mod figures;
 mod files;
+mod graphs;
 pub mod host;
 pub mod setup;
 mod streams;
@@ -26,5 +27,6 @@ pub use devices::{vramp_backend, vramp_device_count, vramp_device_ordinal, vramp
 pub use error::{Error, Result, vramp_last_error};
 pub use export::vramp_version;
 pub use files::*;
+pub use graphs::*;
 pub use setup::vramp_configure;
 pub use streams::{vramp_stream_create, vramp_stream_destroy, vramp_stream_synchronize};

@@ -18,11 +18,12 @@ use crate::{Error, Result, host};
 
 const BACKEND: &str = "VRAMP_BACKEND";
 /// The keys of `vramp_configure`, and the variables that they stand in for.
-const KEYS: [(&str, &str); 5] = [
+const KEYS: [(&str, &str); 6] = [
     ("vram", "VRAMP_VRAM"),
     ("host", "VRAMP_HOST"),
     ("disk", "VRAMP_DISK"),
     ("policy", "VRAMP_POLICY"),
+    ("graph_cache", "VRAMP_GRAPH_CACHE"),
     ("backend", BACKEND),
 ];
 
@@ -150,6 +151,9 @@ pub fn start_runtime(
     let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
     let mut config = Config::new(budget, *host_limit);
     (config.policy, config.mode, config.gds) = (settings.policy, settings.mode, settings.gds);
+    if let Some(cap) = settings.graph_cache {
+        config.graph_cache = cap.of(device.info().total_memory);
+    }
     config.disk = settings.disk.clone();
     [config.record, config.timeline] = [&settings.record, &settings.timeline]
         .map(|pattern| pattern.as_ref().map(|pattern| destination(pattern, (!is_first).then_some(number))));

@@ -12,7 +12,7 @@ use vramp_device::cuda::{self, CudaDevice};
 use vramp_device::{Addr, Stream};
 use vramp_runtime::{Runtime, Settings, without_signals};
 
-use crate::hooks::{capture, context, peers, pools};
+use crate::hooks::{capture, context, graph, peers, pools};
 use crate::{exit, hook, report};
 
 /// A runtime, and the device that it serves.
@@ -147,6 +147,7 @@ fn start(ordinal: i32) -> vramp_capi::Result<Active> {
     let device = Arc::new(CudaDevice::open(ordinal as u32)?);
     let is_only_device = cuda::device_count()? == 1;
     let runtime = setup::start_runtime(device.clone(), ordinal as u32, |config, _| {
+        config.graph_hooks = Some(&graph::cached::Watcher);
         config.on_background_start = hook::bypass_on_this_thread;
         config.corrupt_fetch =
             std::env::var("VRAMP_TEST_CORRUPT").ok().and_then(|number| number.parse().ok());

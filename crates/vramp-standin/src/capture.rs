@@ -2,6 +2,7 @@
 //! the same list, in the order of the calls, which respects every dependency.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 
 use crate::abi::{Handle, Out};
 use crate::driver::{Driver, lock, new_handle};
@@ -17,7 +18,10 @@ thread_local!(static THREAD_MODE: Cell<u32> = const { Cell::new(GLOBAL) });
 pub struct Capture {
     pub id: u64,
     pub device: usize,
-    pub work: Vec<Work>,
+    /// Each piece of work, with the earlier ones that it depends on.
+    work: Vec<(Work, Vec<usize>)>,
+    /// What the next work on each stream will depend on.
+    tails: HashMap<Handle, Vec<usize>>,
     /// The graph that it adds to, unless it makes a new one.
     graph: Option<Handle>,
     thread: usize,
@@ -27,6 +31,30 @@ pub struct Capture {
 }
 
 impl Capture {
+    pub fn add(&mut self, stream: Handle, work: Work) {
+        let after = self.tails.insert(stream, vec![self.work.len()]).unwrap_or_default();
+        self.work.push((work, after));
+    }
+
+    pub fn tail(&self, stream: Handle) -> Vec<usize> {
+        self.tails.get(&stream).cloned().unwrap_or_default()
+    }
+
+    /// Makes the next work on `stream` depend on `others` too.
+    pub fn follow(&mut self, stream: Handle, mut others: Vec<usize>) {
+        let tail = self.tails.entry(stream).or_default();
+        others.retain(|other| !tail.contains(other));
+        tail.extend(others);
+    }
+
+    /// Whether `origin` has waited for all the work.
+    fn is_joined(&self, origin: Handle) -> bool {
+        let mut is_followed = vec![false; self.work.len()];
+        let earlier = self.work.iter().flat_map(|(_, after)| after.iter().copied());
+        earlier.chain(self.tail(origin)).for_each(|index| is_followed[index] = true);
+        !is_followed.contains(&false)
+    }
+
     /// Breaks the capture, and hands back `why`.
     pub fn invalidate(&mut self, why: Status) -> Status {
         self.invalidated = true;
@@ -109,6 +137,7 @@ fn begin(stream: Handle, graph: Option<Handle>, mode: u32) -> Result {
         id,
         device: stream.device,
         work: Vec::new(),
+        tails: HashMap::new(),
         graph,
         thread: this_thread(),
         mode,
@@ -151,8 +180,14 @@ entry_points! {
         if capture.invalidated {
             return Err(Status::CaptureInvalidated);
         }
+        if !capture.is_joined(stream) {
+            return Err(Status::CaptureUnjoined);
+        }
         let filled = capture.graph.unwrap_or_else(|| driver.graphs.create());
-        capture.work.into_iter().try_for_each(|work| driver.graphs.append(filled, work).map(drop))?;
+        let first = driver.graphs.graph(filled)?.len();
+        for (work, after) in capture.work {
+            driver.graphs.append(filled, work, after.iter().map(|index| first + index).collect())?;
+        }
         graph.set(filled)
     }
 

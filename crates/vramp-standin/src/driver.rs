@@ -42,6 +42,8 @@ pub struct Driver {
     pub context_peers: HashSet<(usize, usize)>,
     pub pool_peers: HashSet<(usize, Handle)>,
     pub blocks: BTreeMap<Addr, alloc::Block>,
+    /// The start and length of each registered range of host memory.
+    pub registered: BTreeMap<Addr, u64>,
     pub pools: HashMap<Handle, pool::Pool>,
     pub vmm: vmm::Tables,
     pub streams: HashMap<Handle, stream::Stream>,

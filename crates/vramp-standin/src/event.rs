@@ -12,8 +12,8 @@ const DISABLE_TIMING: u32 = 2;
 enum Recorded {
     Never,
     At(Mark),
-    /// In the capture with this id.
-    Captured(u64),
+    /// In the capture with this id, after these pieces of its work.
+    Captured(u64, Vec<usize>),
 }
 
 pub struct Event {
@@ -35,7 +35,7 @@ impl Driver {
         let mark = match recorded {
             Recorded::Never => None,
             Recorded::At(mark) => Some(mark),
-            Recorded::Captured(id) => {
+            Recorded::Captured(id, _) => {
                 self.break_captures(Status::CapturedEvent, |capture| capture.id == id)?;
                 return Err(Status::CapturedEvent);
             }
@@ -56,7 +56,7 @@ fn record(event: Handle, stream: Handle) -> Result {
         stamp.job()
     });
     driver.event(event)?.recorded = match driver.capture_of(stream)? {
-        Some(capture) => Recorded::Captured(capture.id),
+        Some(capture) => Recorded::Captured(capture.id, capture.tail(stream)),
         None => {
             let stream = driver.ordered(stream)?;
             stamp.map(|job| stream.enqueue(job)).transpose()?;
@@ -128,9 +128,12 @@ entry_points! {
             (Recorded::Never, _) => Ok(()),
             (Recorded::At(mark), None) => driver.ordered(stream)?.wait_mark(mark),
             (Recorded::At(_), Some(capture)) => Err(capture.invalidate(Status::CaptureIsolation)),
-            (Recorded::Captured(id), None) => driver.join_capture(stream, id),
-            (Recorded::Captured(id), Some(capture)) if capture.id == id => Ok(()),
-            (Recorded::Captured(_), Some(capture)) => Err(capture.invalidate(Status::CaptureMerge)),
+            (Recorded::Captured(id, _), Some(capture)) if capture.id != id => Err(capture.invalidate(Status::CaptureMerge)),
+            (Recorded::Captured(id, after), _) => {
+                driver.join_capture(stream, id)?;
+                driver.capture_of(stream)?.expect("it has joined").follow(stream, after);
+                Ok(())
+            }
         }
     }
 }

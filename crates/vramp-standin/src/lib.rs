@@ -29,6 +29,7 @@ mod memset;
 mod peer;
 mod pointer;
 mod pool;
+mod registered;
 mod special;
 mod status;
 mod stream;

@@ -30,6 +30,7 @@ const MODULES: &[&[Entry]] = &[
     pool::ENTRIES,
     crate::crowd::ENTRIES,
     crate::special::ENTRIES,
+    crate::registered::ENTRIES,
     status::ENTRIES,
     stream::ENTRIES,
     crate::tensor_map::ENTRIES,

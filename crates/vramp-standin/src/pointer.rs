@@ -44,6 +44,9 @@ impl Driver {
             let (range, mapping) = (self.vmm.reservation(at)?, (start, frame.len));
             return Some(Facts { range, mapping, ..placed(frame.tier, frame.device, frame.id) });
         }
+        if let Some(range) = self.registration(at) {
+            return Some(Facts { range, mapping: range, ..placed(Tier::Host, 0, range.0) });
+        }
         let (&start, block) = self.blocks.range(..=at).next_back()?;
         (at - start < block.len).then(|| Facts {
             context: if block.pool.is_some() { 0 } else { self.gpus[block.device].context.handle },

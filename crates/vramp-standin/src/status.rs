@@ -40,6 +40,8 @@ statuses! {
     LaunchTimeout = 702, c"CUDA_ERROR_LAUNCH_TIMEOUT", c"the work took too long";
     PeerAccessAlreadyEnabled = 704, c"CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED", c"it has access";
     ContextIsDestroyed = 709, c"CUDA_ERROR_CONTEXT_IS_DESTROYED", c"the context was reset";
+    AlreadyRegistered = 712, c"CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", c"some of it is registered";
+    NotRegistered = 713, c"CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED", c"no registered range starts there";
     LaunchFailed = 719, c"CUDA_ERROR_LAUNCH_FAILED", c"earlier work failed";
     NotPermitted = 800, c"CUDA_ERROR_NOT_PERMITTED", c"a host function called the driver";
     NotSupported = 801, c"CUDA_ERROR_NOT_SUPPORTED", c"the stand-in does not do that";
@@ -47,6 +49,7 @@ statuses! {
     CaptureInvalidated = 901, c"CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", c"the capture is broken";
     CaptureMerge = 902, c"CUDA_ERROR_STREAM_CAPTURE_MERGE", c"two captures would merge";
     CaptureUnmatched = 903, c"CUDA_ERROR_STREAM_CAPTURE_UNMATCHED", c"another stream began the capture";
+    CaptureUnjoined = 904, c"CUDA_ERROR_STREAM_CAPTURE_UNJOINED", c"a stream has not joined the first";
     CaptureIsolation = 905, c"CUDA_ERROR_STREAM_CAPTURE_ISOLATION", c"a capture waits on outside work";
     CaptureImplicit = 906, c"CUDA_ERROR_STREAM_CAPTURE_IMPLICIT", c"the legacy stream would join a capture";
     CapturedEvent = 907, c"CUDA_ERROR_CAPTURED_EVENT", c"the event was recorded in a capture";

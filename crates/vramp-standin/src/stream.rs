@@ -124,7 +124,7 @@ impl Driver {
         self.current()?;
         let stream = self.resolve(stream)?;
         match self.capture_of(stream)? {
-            Some(capture) => capture.work.push(work),
+            Some(capture) => capture.add(stream, work),
             None => self.ordered(stream)?.enqueue(move || work.run())?,
         }
         Ok(())

@@ -21,6 +21,7 @@ mod buffer;
 mod device;
 mod error;
 mod file;
+mod graph_cache;
 mod stream;
 
 use std::ffi::{CStr, CString, OsStr, c_char};
@@ -39,7 +40,7 @@ pub use vramp_capi::Stats;
 #[doc = include_str!("../../../docs/library.md")]
 struct Manual;
 
-/// Sets `vram`, `host`, `disk`, `policy` or `backend`, before any device has started. Values are
+/// Sets `vram`, `host`, `disk`, `policy`, `graph_cache` or `backend`, before any device has started. Values are
 /// written as for `vramp run`, whose own flags win. `backend` is `cuda` or `cpu`.
 ///
 /// ```

@@ -56,7 +56,8 @@ fn comparison() -> String {
     layout!(RawPart, "vramp_part", address offset bytes);
     layout!(Stats, "vramp_stats", budget_bytes host_limit_bytes allocations live_bytes peak_live_bytes held_bytes
         peak_held_bytes host_bytes peak_host_bytes pinned_bytes bytes_in bytes_out disk_read_bytes
-        disk_written_bytes stall_seconds);
+        disk_written_bytes stall_seconds graph_hits graph_misses graph_updates graph_evictions graph_nodes
+        graph_bytes peak_graph_bytes);
     c + "return 0;\n}\n"
 }
 

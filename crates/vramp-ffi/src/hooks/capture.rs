@@ -52,6 +52,18 @@ pub fn wake_if_any_open() {
     }
 }
 
+/// Notes that a capture is about to begin.
+pub fn opening() {
+    OPEN.fetch_add(1, Ordering::AcqRel);
+    wake_if_any_open();
+    pytorch::keep_for_graph();
+}
+
+/// Notes that one has ended, or failed to begin.
+pub fn closed() {
+    OPEN.fetch_sub(1, Ordering::AcqRel);
+}
+
 /// # Safety
 /// The stream must be valid.
 unsafe fn begin(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
@@ -59,13 +71,11 @@ unsafe fn begin(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
     let mut origin = Origin { stream, instance: hook::instance_of(stream), context: 0 };
     // SAFETY: the stream is valid, and the call only writes its result.
     unsafe { sys::cuStreamGetCtx(stream, &mut origin.context) };
-    OPEN.fetch_add(1, Ordering::AcqRel);
-    wake_if_any_open();
-    pytorch::keep_for_graph();
+    opening();
     let status = call.forward();
     match status {
         sys::SUCCESS => ORIGINS.lock().push(origin),
-        _ => _ = OPEN.fetch_sub(1, Ordering::AcqRel),
+        _ => closed(),
     }
     status
 }
@@ -100,7 +110,7 @@ pub fn destroying(stream: Handle, destroy: impl FnOnce() -> Status) -> Status {
     let status = destroy();
     if let Some(origin) = origin {
         match status {
-            sys::SUCCESS => _ = OPEN.fetch_sub(1, Ordering::AcqRel),
+            sys::SUCCESS => closed(),
             _ => ORIGINS.lock().push(origin),
         }
     }
@@ -116,7 +126,7 @@ unsafe fn end(call: &Call<impl Fn() -> Status>, stream: Handle) -> Status {
     let is_open = || unsafe { is_capturing(call.resolve(stream)) };
     let (was_open, status) = (is_open(), call.forward());
     if was_open && !is_open() && take_origin(call.resolve(stream)).is_some() {
-        OPEN.fetch_sub(1, Ordering::AcqRel);
+        closed();
     }
     status
 }

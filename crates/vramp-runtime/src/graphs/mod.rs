@@ -23,6 +23,7 @@ pub struct Graph {
     pub(crate) id: u64,
     pub(crate) template: Template,
     pub(crate) topology: Topology,
+    pub(crate) hooks: Option<&'static dyn Hooks>,
     pub(crate) reach: Option<Box<dyn Reach>>,
     pub(crate) was_launched: AtomicBool,
 }
@@ -37,11 +38,11 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         self.cache.disown(self.id);
-        // SAFETY: the template is its own. A failure leaks nothing else.
-        self.cache
-            .graphs()
-            .into_iter()
-            .for_each(|graphs| _ = unsafe { graphs.destroy_template(self.template) });
+        self.hooks.into_iter().for_each(|hooks| hooks.forget(self.template));
+        if let Ok(graphs) = self.cache.graphs() {
+            // SAFETY: the template is its own. A failure leaks nothing else.
+            _ = unsafe { graphs.destroy_template(self.template) };
+        }
     }
 }
 
@@ -56,6 +57,8 @@ pub trait Hooks: Debug + Sync {
     /// # Safety
     /// The template must be valid.
     unsafe fn read(&self, template: Template) -> Box<dyn Reach>;
+    /// A captured template is about to be destroyed.
+    fn forget(&self, template: Template);
 }
 
 /// The memory that a graph names, whether or not it was declared.

@@ -197,3 +197,6 @@ impl<T> Policy<T> {
         entry
     }
 }
+
+#[cfg(test)]
+mod tests;

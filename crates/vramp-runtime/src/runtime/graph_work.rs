@@ -37,7 +37,7 @@ impl Runtime {
             let topology =
                 graphs.topology(template, false).inspect_err(|_| _ = graphs.destroy_template(template))?;
             let (cache, reach) = (shared.graphs.clone(), hooks.map(|hooks| hooks.read(template)));
-            Ok(Graph { cache, id: capture.id, template, topology, reach, was_launched: false.into() })
+            Ok(Graph { cache, id: capture.id, template, topology, hooks, reach, was_launched: false.into() })
         }
     }
 

@@ -1,12 +1,14 @@
-//! Executable graphs. An update is refused if an operand is in another kind of memory than before.
+//! Executable graphs. An update is refused if the edges differ, if an operand is in another kind of
+//! memory than before, or if the graph may have only one executable.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use vramp_device::Tier;
 
 use super::params::{self, Child, Kernel, Tagged, Words};
-use super::{Condition, Node};
+use super::{Condition, Entry, Node};
 use crate::abi::{Copy3D, Handle, In, Memset, Out};
 use crate::driver::{Driver, lock, new_handle, stale};
 use crate::status::{Result, Status, require};
@@ -21,6 +23,8 @@ pub struct Step {
     /// The node that it was instantiated from, whatever updates came later.
     id: usize,
     is_enabled: bool,
+    after: Vec<usize>,
+    is_device_updatable: bool,
     node: Node,
     tiers: Vec<Option<Tier>>,
     /// The steps of each graph that the node holds.
@@ -61,11 +65,43 @@ impl Condition {
 }
 
 fn update_all(old: &mut [Step], new: Vec<Step>) -> bool {
-    old.len() == new.len() && old.iter_mut().zip(new).all(|(old, new)| old.update(new))
+    let can_pair = |old: &Step, new: &Step| {
+        let is_fixed = old.is_device_updatable || new.is_device_updatable;
+        old.after == new.after && !is_fixed && !matches!(new.node, Node::Allocate(_) | Node::Free(_))
+    };
+    old.len() == new.len() && old.iter_mut().zip(new).all(|(old, new)| can_pair(old, &new) && old.update(new))
+}
+
+fn is_exclusive(steps: &[Step]) -> bool {
+    steps.iter().any(|step| {
+        step.is_device_updatable
+            || matches!(step.node, Node::Allocate(_) | Node::Free(_) | Node::Conditional(..))
+    })
+}
+
+/// Of the steps that are ready, the last goes first, so that a missing edge shows in the results.
+fn in_order(steps: &[Step]) -> Vec<&Step> {
+    let mut unmet: Vec<_> = steps.iter().map(|step| step.after.len()).collect();
+    let mut followers = vec![Vec::new(); steps.len()];
+    for (index, step) in steps.iter().enumerate() {
+        step.after.iter().for_each(|&earlier| followers[earlier].push(index));
+    }
+    let mut ready: BTreeSet<_> = (0..steps.len()).filter(|&index| unmet[index] == 0).collect();
+    let next = || {
+        let index = ready.pop_last()?;
+        for &follower in &followers[index] {
+            unmet[follower] -= 1;
+            ready.extend((unmet[follower] == 0).then_some(follower));
+        }
+        Some(&steps[index])
+    };
+    std::iter::from_fn(next).collect()
 }
 
 fn work_of(steps: &[Step]) -> Work {
-    Work::Graph(steps.iter().filter(|step| step.is_enabled).map(Step::work).collect::<Arc<_>>())
+    Work::Graph(
+        in_order(steps).into_iter().filter(|step| step.is_enabled).map(Step::work).collect::<Arc<_>>(),
+    )
 }
 
 fn find(steps: &mut [Step], id: usize) -> Option<&mut Step> {
@@ -78,12 +114,17 @@ fn find(steps: &mut [Step], id: usize) -> Option<&mut Step> {
 impl Driver {
     fn step(&self, id: usize, node: Node) -> Result<Step> {
         let inner = node.graphs().iter().map(|&graph| self.steps(graph)).collect::<Result<_>>()?;
-        Ok(Step { id, is_enabled: true, tiers: self.look_up(&node)?, node, inner })
+        let tiers = self.look_up(&node)?;
+        Ok(Step { id, is_enabled: true, after: Vec::new(), is_device_updatable: false, tiers, node, inner })
     }
 
     fn steps(&self, graph: Handle) -> Result<Vec<Step>> {
         let entries = self.graphs.graph(graph)?.iter().map(|node| &self.graphs.nodes[node]);
-        entries.map(|entry| self.step(entry.id, entry.node.clone())).collect()
+        let step = |entry: &Entry| {
+            let (after, is_device_updatable) = (entry.after.clone(), entry.is_device_updatable);
+            Ok(Step { after, is_device_updatable, ..self.step(entry.id, entry.node.clone())? })
+        };
+        entries.map(step).collect()
     }
 
     fn executable(&mut self, handle: Handle) -> Result<&mut Vec<Step>> {
@@ -117,7 +158,11 @@ entry_points! {
         let mut driver = lock()?;
         driver.current()?;
         let steps = driver.steps(graph)?;
+        if driver.graphs.exclusive.contains_key(&graph) {
+            return Err(Status::NotSupported);
+        }
         let handle = driver.graphs.spare[2].pop().unwrap_or_else(new_handle);
+        driver.graphs.exclusive.extend(is_exclusive(&steps).then_some((graph, handle)));
         driver.graphs.executables.insert(handle, steps);
         out.set(handle)
     }
@@ -126,6 +171,7 @@ entry_points! {
     fn cuGraphExecDestroy(executable: Handle) {
         let tables = &mut lock()?.graphs;
         tables.executables.remove(&executable).ok_or_else(|| stale("executable", executable))?;
+        tables.exclusive.retain(|_, only| *only != executable);
         tables.spare[2].push(executable);
         Ok(())
     }

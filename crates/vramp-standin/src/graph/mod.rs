@@ -1,5 +1,6 @@
-//! Graphs, whose nodes run one after another in the order they were added. Like the driver, each
-//! call that takes or copies a node looks its operands up, and handles are used again once destroyed.
+//! Graphs, whose nodes run one after another, as far from the order they were added in as their edges
+//! allow. Like the driver, each call that takes or copies a node looks its operands up, and handles are
+//! used again once destroyed.
 
 pub mod executable;
 pub mod memory;
@@ -50,6 +51,8 @@ struct Entry {
     /// Unlike its handle, no other node ever has this.
     id: usize,
     is_device_updatable: bool,
+    /// The places in its graph of the nodes that it depends on.
+    after: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -57,6 +60,8 @@ pub struct Tables {
     graphs: HashMap<Handle, Vec<Handle>>,
     nodes: HashMap<Handle, Entry>,
     executables: HashMap<Handle, Vec<executable::Step>>,
+    /// The executable of each graph that may have only one.
+    exclusive: HashMap<Handle, Handle>,
     allocations: HashMap<Addr, memory::Allocation>,
     /// The handles of destroyed graphs, nodes and executables.
     spare: [Vec<Handle>; 3],
@@ -70,32 +75,33 @@ impl Tables {
     }
 
     /// Adds captured work to a graph.
-    pub fn append(&mut self, graph: Handle, work: Work) -> Result<Handle> {
+    pub fn append(&mut self, graph: Handle, work: Work, after: Vec<usize>) -> Result<Handle> {
         let node = match work {
             Work::WriteWord { .. } | Work::WaitWord { .. } => Node::Words(vec![work]),
             Work::Memory { at, frees: false } => Node::Allocate(at),
             Work::Memory { at, frees: true } => Node::Free(at),
             _ => Node::Work(work),
         };
-        self.add(graph, node)
+        self.add(graph, node, after)
     }
 
-    fn add(&mut self, graph: Handle, node: Node) -> Result<Handle> {
+    fn add(&mut self, graph: Handle, node: Node, after: Vec<usize>) -> Result<Handle> {
         let handle = self.spare[1].pop().unwrap_or_else(new_handle);
         self.graphs.get_mut(&graph).ok_or_else(|| stale("graph", graph))?.push(handle);
-        self.nodes.insert(handle, Entry { node, id: new_handle(), is_device_updatable: false });
+        self.nodes.insert(handle, Entry { node, id: new_handle(), is_device_updatable: false, after });
         Ok(handle)
     }
 
     fn destroy(&mut self, graph: Handle) -> Result {
         let nodes = self.graphs.remove(&graph).ok_or_else(|| stale("graph", graph))?;
+        self.exclusive.remove(&graph);
         self.spare[0].push(graph);
         self.spare[1].extend(&nodes);
         let entries: Vec<_> = nodes.iter().filter_map(|node| self.nodes.remove(node)).collect();
         entries.iter().flat_map(|entry| entry.node.graphs()).try_for_each(|&inner| self.destroy(inner))
     }
 
-    fn graph(&self, graph: Handle) -> Result<&[Handle]> {
+    pub fn graph(&self, graph: Handle) -> Result<&[Handle]> {
         self.graphs.get(&graph).map(Vec::as_slice).ok_or_else(|| stale("graph", graph))
     }
 
@@ -108,13 +114,14 @@ impl Driver {
     fn clone_graph(&mut self, graph: Handle) -> Result<Handle> {
         let clone = self.graphs.create();
         for node in self.graphs.graph(graph)?.to_vec() {
+            let after = self.graphs.entry(node)?.after.clone();
             let node = match self.graphs.entry(node)?.node.clone() {
                 Node::Child(inner) => Node::Child(self.clone_graph(inner)?),
                 node => node,
             };
             require(!matches!(node, Node::Conditional(..) | Node::Allocate(_) | Node::Free(_)))?;
             self.look_up(&node)?;
-            self.graphs.add(clone, node)?;
+            self.graphs.add(clone, node, after)?;
         }
         Ok(clone)
     }
@@ -147,6 +154,27 @@ entry_points! {
         require(room > 0)?;
         (0..room).try_for_each(|index| nodes.set_at(index, all.get(index).copied().unwrap_or(0)))?;
         count.set(room.min(all.len()))
+    }
+
+    #[since(12030)]
+    fn cuGraphGetEdges_v2(graph: Handle, from: Out<Handle>, to: Out<Handle>, data: Out<u64>, count: Out<usize>) {
+        let tables = &lock()?.graphs;
+        let nodes = tables.graph(graph)?;
+        let edges_to = |node: &Handle| tables.nodes[node].after.iter().map(|&at| (nodes[at], *node)).collect::<Vec<_>>();
+        let edges: Vec<_> = nodes.iter().flat_map(edges_to).collect();
+        if from.is_null() && to.is_null() && data.is_null() {
+            return count.set(edges.len());
+        }
+        let room = count.get()?;
+        require(room > 0)?;
+        for index in 0..room {
+            let edge = edges.get(index).copied().unwrap_or_default();
+            from.set_at(index, edge.0).and(to.set_at(index, edge.1))?;
+            if !data.is_null() {
+                data.set_at(index, 0)?;
+            }
+        }
+        count.set(room.min(edges.len()))
     }
 
     #[since(12030)]

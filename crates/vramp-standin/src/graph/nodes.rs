@@ -22,10 +22,11 @@ fn add(
 ) -> Result {
     let mut driver = lock()?;
     let siblings = driver.graphs.graph(graph)?;
-    require(after.iter().all(|earlier| siblings.contains(earlier)))?;
+    let place = |earlier| siblings.iter().rposition(|sibling| sibling == earlier).ok_or(Status::InvalidValue);
+    let after = after.iter().map(place).collect::<Result<_>>()?;
     let node = make(&mut driver)?;
     driver.look_up(&node)?;
-    out.set(driver.graphs.add(graph, node)?)
+    out.set(driver.graphs.add(graph, node, after)?)
 }
 
 fn set(node: Handle, make: impl FnOnce(&mut Driver) -> Result<Node>) -> Result {

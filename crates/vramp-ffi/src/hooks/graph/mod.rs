@@ -3,11 +3,13 @@
 
 pub mod abi;
 pub mod building;
+pub mod cached;
 mod executable;
 mod memory;
 mod names;
 mod read;
 
+use std::borrow::Cow;
 use std::ffi::c_char;
 use std::sync::{Arc, LazyLock};
 
@@ -127,16 +129,8 @@ fn update(
     status
 }
 
-/// # Safety
-/// The stream must be valid.
-unsafe fn launch(call: &Call<impl Fn() -> Status>, executable: Handle, stream: Handle) -> Status {
-    let (reach, is_for_device) = reach_of(executable);
-    let Reach { names, buffers } = &*reach;
-    // SAFETY: the stream is valid.
-    if unsafe { is_capturing(call.resolve(stream)) } {
-        // Nothing runs. A driver that allows this makes a child node, which is read with its parent.
-        return names.look_up(false, || call.forward());
-    }
+/// What a launch that is about to be made uses.
+fn uses_now(Reach { names, buffers }: &Reach) -> Cow<'_, [Use]> {
     if names.records_events {
         forget_event(None);
     }
@@ -148,13 +142,26 @@ unsafe fn launch(call: &Call<impl Fn() -> Status>, executable: Handle, stream: H
     let mut uses = Vec::new();
     names.live_operands(&mut uses);
     uses.extend(uploads::targets_of(&names.sources).map(Use::Buffer));
-    if !uses.is_empty() {
-        uses.extend_from_slice(buffers);
+    if uses.is_empty() {
+        return buffers.into();
     }
-    let (operation, uses) =
-        (Operation::keyed(executable as u64, "graph"), if uses.is_empty() { buffers } else { &uses });
+    uses.extend_from_slice(buffers);
+    uses.into()
+}
+
+/// # Safety
+/// The stream must be valid.
+unsafe fn launch(call: &Call<impl Fn() -> Status>, executable: Handle, stream: Handle) -> Status {
+    let (reach, is_for_device) = reach_of(executable);
+    let names = &reach.names;
     // SAFETY: the stream is valid.
-    let submit = || unsafe { call.submit(stream, operation, uses) };
+    if unsafe { is_capturing(call.resolve(stream)) } {
+        // Nothing runs. A driver that allows this makes a child node, which is read with its parent.
+        return names.look_up(false, || call.forward());
+    }
+    let (operation, uses) = (Operation::keyed(executable as u64, "graph"), uses_now(&reach));
+    // SAFETY: the stream is valid.
+    let submit = || unsafe { call.submit(stream, operation, &uses) };
     pinned_if(is_for_device, names, || with_memory(names, submit))
 }
 

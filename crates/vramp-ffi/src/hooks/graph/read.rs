@@ -14,15 +14,11 @@ use crate::abi::{Copy3d, KernelNode, MemsetNode, items};
 const ATTRIBUTE_DEVICE_UPDATABLE: u32 = 13;
 
 vramp_device::driver_functions! {
-    fn cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: *mut usize);
-    fn cuGraphNodeGetType(node: Handle, kind: *mut u32);
     fn cuGraphNodeGetParams(node: Handle, params: *mut AnyNode);
     fn cuGraphKernelNodeGetParams_v2(node: Handle, params: *mut KernelNode);
-    fn cuGraphKernelNodeGetAttribute(node: Handle, attribute: u32, value: *mut [u64; 8]);
     fn cuGraphMemcpyNodeGetParams(node: Handle, params: *mut Copy3d);
     fn cuGraphMemsetNodeGetParams(node: Handle, params: *mut MemsetNode);
     fn cuGraphBatchMemOpNodeGetParams(node: Handle, params: *mut OperationsNode);
-    fn cuGraphChildGraphNodeGetGraph(node: Handle, graph: *mut Handle);
 }
 
 /// Each conditional node's graph and bodies. Drivers before CUDA 13.2 give the bodies only once.
@@ -87,11 +83,12 @@ unsafe fn fill(nodes: &mut Vec<Node>, index: usize) -> Option<()> {
     let Node { handle, ref mut names, ref mut is_device_updatable, .. } = nodes[index];
     // SAFETY: the node is valid, and so are the parameters and graphs that the driver gives.
     unsafe {
-        match get(cuGraphNodeGetType, handle)? {
+        match get(sys::cuGraphNodeGetType, handle)? {
             abi::KERNEL => {
                 *names = Names::of_kernel(&get(cuGraphKernelNodeGetParams_v2, handle)?, true);
                 let mut value = [0; 8];
-                let status = cuGraphKernelNodeGetAttribute(handle, ATTRIBUTE_DEVICE_UPDATABLE, &mut value);
+                let status =
+                    sys::cuGraphKernelNodeGetAttribute(handle, ATTRIBUTE_DEVICE_UPDATABLE, &mut value);
                 *is_device_updatable = status == sys::SUCCESS && value[0] as u32 != 0;
             }
             abi::COPY => *names = Names::of_copy(&get(cuGraphMemcpyNodeGetParams, handle)?),
@@ -99,7 +96,7 @@ unsafe fn fill(nodes: &mut Vec<Node>, index: usize) -> Option<()> {
             abi::MEMORY_OPERATIONS => {
                 *names = Names::of_operations(&get(cuGraphBatchMemOpNodeGetParams, handle)?)
             }
-            abi::CHILD => append(nodes, get(cuGraphChildGraphNodeGetGraph, handle)?)?,
+            abi::CHILD => append(nodes, get(sys::cuGraphChildGraphNodeGetGraph, handle)?)?,
             abi::CONDITIONAL => {
                 let asked = get(cuGraphNodeGetParams, handle).and_then(|node| bodies_in(&node));
                 let bodies = asked.or_else(|| Some(CONDITIONALS.lock().get(&handle)?.1.clone()))?;
@@ -117,9 +114,9 @@ unsafe fn append(nodes: &mut Vec<Node>, graph: Handle) -> Option<()> {
     let mut count = 0;
     // SAFETY: the graph is valid, and so are the nodes that the driver lists.
     unsafe {
-        (cuGraphGetNodes(graph, null_mut(), &mut count) == sys::SUCCESS).then_some(())?;
+        (sys::cuGraphGetNodes(graph, null_mut(), &mut count) == sys::SUCCESS).then_some(())?;
         let mut handles = vec![0; count];
-        (count == 0 || cuGraphGetNodes(graph, handles.as_mut_ptr(), &mut count) == sys::SUCCESS)
+        (count == 0 || sys::cuGraphGetNodes(graph, handles.as_mut_ptr(), &mut count) == sys::SUCCESS)
             .then_some(())?;
         for handle in handles {
             let index = nodes.len();
