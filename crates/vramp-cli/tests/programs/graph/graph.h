@@ -107,13 +107,13 @@ static inline Handle new_graph(void) {
     return graph;
 }
 
-/* The node follows every node that the graph has. */
+/* The node follows the last that the graph has, as a captured one would. */
 #define ADD(name, graph, ...) \
     ({ \
         Handle node_, after_[16]; \
         size_t count_ = COUNT(after_); \
         DO(GraphGetNodes, graph, after_, &count_); \
-        DO(GraphAdd##name, &node_, graph, after_, ADD_##name(count_, __VA_ARGS__)); \
+        DO(GraphAdd##name, &node_, graph, after_ + count_ - (count_ > 0), ADD_##name(count_ > 0, __VA_ARGS__)); \
         node_; \
     })
 #define ADD_Node(count, node) NULL, count, node
