@@ -124,6 +124,14 @@ pub trait Device: Send + Sync {
     unsafe fn open_to_host(&self, _start: Addr, _len: u64) -> Result<()> {
         Ok(())
     }
+    /// Pins memory of the program's, so that copies of it are fast and do not block.
+    unsafe fn pin_host(&self, _start: Addr, _len: u64) -> Result<()> {
+        Ok(())
+    }
+    /// Undoes that, once no copy of it is running.
+    unsafe fn unpin_host(&self, _start: Addr) -> Result<()> {
+        Ok(())
+    }
     /// Takes a little memory that both the host and kernels can use at the address returned.
     fn create_mailbox(&self, len: u64) -> Result<Addr>;
     /// Returns a mailbox that no work uses.
@@ -131,6 +139,14 @@ pub trait Device: Send + Sync {
 
     /// Makes a stream that is ordered against no other.
     fn create_stream(&self) -> Result<Stream>;
+    /// Makes such a stream for the program's own work, which gives way to that of the others.
+    fn create_work_stream(&self) -> Result<Stream> {
+        self.create_stream()
+    }
+    /// Makes this the device that the calling thread's own driver calls go to.
+    fn make_current(&self) -> Result<()> {
+        Ok(())
+    }
     /// Destroys a stream. Its queued work still runs.
     unsafe fn destroy_stream(&self, stream: Stream) -> Result<()>;
     /// Describes a stream, which need not have come from `create_stream`.

@@ -10,4 +10,5 @@ pub mod policy;
 mod predict;
 pub mod replay;
 pub mod size;
+pub mod tasks;
 pub mod trace;

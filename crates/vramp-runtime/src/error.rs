@@ -69,6 +69,17 @@ pub enum Error {
         "waited {seconds} s for a stream to reach a file's copies; check that its work does not wait for this thread"
     )]
     Stalled { seconds: u64 },
+    /// A task failed, and so did those that depend on it.
+    #[error("task {name:?} failed: {cause}{}", if *skipped > 0 { format!("; {skipped} later tasks failed or were skipped") } else { String::new() })]
+    Task { name: String, cause: String, skipped: u64 },
+    /// A task reads data that has no bytes yet.
+    #[error(
+        "{task} reads data {data:?}, which was never written; write it first, or declare the access as write-only"
+    )]
+    NeverWritten { task: String, data: String },
+    /// A call about tasks that makes no sense. The text names the cause and the way out.
+    #[error("{0}")]
+    BadTask(String),
     /// The background thread panicked, so where pages are is no longer known.
     #[error("an internal error stopped vramp's background thread; please report it")]
     Broken,

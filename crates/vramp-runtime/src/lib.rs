@@ -13,6 +13,7 @@ mod runtime;
 pub mod settings;
 mod signals;
 mod stats;
+pub mod tasks;
 
 pub use destination::Destination;
 pub use disk::{Disk, DiskError};

@@ -372,6 +372,18 @@ impl Device for CudaDevice {
         unsafe { call!(cuMemSetAccess(start, len, &access, 1)) }
     }
 
+    unsafe fn pin_host(&self, start: Addr, len: u64) -> Result<()> {
+        let _scope = self.enter()?;
+        // SAFETY: the caller's memory is valid.
+        unsafe { call!(cuMemHostRegister_v2(start, len, sys::HOST_PORTABLE)) }
+    }
+
+    unsafe fn unpin_host(&self, start: Addr) -> Result<()> {
+        let _scope = self.enter()?;
+        // SAFETY: the caller pinned it.
+        unsafe { call!(cuMemHostUnregister(start)) }
+    }
+
     fn create_mailbox(&self, len: u64) -> Result<Addr> {
         let _scope = self.enter()?;
         // SAFETY: the call only writes its result.
@@ -393,6 +405,23 @@ impl Device for CudaDevice {
             call!(cuStreamCreateWithPriority(out, sys::STREAM_NON_BLOCKING, greatest))?
         };
         Ok(Stream { handle, context: self.context() })
+    }
+
+    fn create_work_stream(&self) -> Result<Stream> {
+        let _scope = self.enter()?;
+        // SAFETY: the call only writes its result.
+        let handle = unsafe { call!(cuStreamCreateWithPriority(out, sys::STREAM_NON_BLOCKING, 0)) }?;
+        Ok(Stream { handle, context: self.context() })
+    }
+
+    fn make_current(&self) -> Result<()> {
+        // SAFETY: the device keeps its context retained.
+        unsafe {
+            match call!(cuCtxGetCurrent(out))? == self.context() {
+                true => Ok(()),
+                false => call!(cuCtxSetCurrent(self.context())),
+            }
+        }
     }
 
     unsafe fn destroy_stream(&self, stream: Stream) -> Result<()> {

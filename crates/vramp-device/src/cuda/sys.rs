@@ -31,6 +31,7 @@ pub(super) const ACCESS_READ_WRITE: u32 = 3;
 pub(super) const STREAM_NON_BLOCKING: u32 = 1;
 pub(super) const EVENT_DISABLE_TIMING: u32 = 2;
 pub(super) const CAPTURE_RELAXED: u32 = 2;
+pub(super) const HOST_PORTABLE: u32 = 1;
 pub(super) const HOST_PORTABLE_AND_MAPPED: u32 = 3;
 pub(super) const ATTRIBUTE_VIRTUAL_MEMORY: u32 = 102;
 pub(super) const ATTRIBUTE_HOST_NUMA_ID: u32 = 134;
@@ -66,6 +67,7 @@ crate::driver_functions! {
     pub fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32);
     pub fn cuDeviceGetCount(count: *mut i32);
 
+    pub(super) fn cuCtxSetCurrent(context: Handle);
     pub(super) fn cuInit(flags: u32);
     pub(super) fn cuDriverGetVersion(version: *mut i32);
     pub(super) fn cuGetErrorString(status: Status, text: *mut *const c_char);
@@ -91,6 +93,8 @@ crate::driver_functions! {
     pub(super) fn cuMemFree_v2(start: u64);
     pub(super) fn cuMemHostAlloc(start: *mut u64, len: u64, flags: u32);
     pub(super) fn cuMemFreeHost(start: u64);
+    pub(super) fn cuMemHostRegister_v2(start: u64, len: u64, flags: u32);
+    pub(super) fn cuMemHostUnregister(start: u64);
 
     pub(super) fn cuStreamCreateWithPriority(stream: *mut Handle, flags: u32, priority: i32);
     pub(super) fn cuStreamDestroy_v2(stream: Handle);

@@ -16,6 +16,7 @@ mod request;
 mod spill;
 mod steps;
 mod study;
+mod told;
 mod unnamed;
 mod upkeep;
 
@@ -31,6 +32,7 @@ pub use study::Study;
 use crate::heap::Heap;
 use crate::order::{Clocks, Marks};
 use crate::policy::Policy;
+pub use crate::predict::Expected;
 
 /// The sizes that a pager works within.
 #[derive(Clone, Copy, Debug)]

@@ -86,6 +86,8 @@ impl Study {
 pub(super) struct Learning {
     /// Off under LRU, and until the job comes near its budget.
     pub is_on: bool,
+    /// Whether the program has said what comes next.
+    pub is_told: bool,
     /// Whether the pager's driver runs the studies. If not, `next_step` does.
     is_delegated: bool,
     notes: Vec<Note>,
@@ -158,11 +160,16 @@ impl Pager {
         }
     }
 
+    #[inline]
+    fn wants_forecast(&self) -> bool {
+        self.outlook.has_overflowed && !self.learning.is_told
+    }
+
     /// Whether [`Pager::begin_study`] has a study to give.
     #[inline]
     pub fn is_study_due(&self) -> bool {
         let Learning { effort, fresh_credit, ref notes, ref study, .. } = self.learning;
-        let is_earned = self.outlook.has_overflowed && fresh_credit * READINGS_PER_FORECAST > effort;
+        let is_earned = self.wants_forecast() && fresh_credit * READINGS_PER_FORECAST > effort;
         study.is_some() && (is_earned || notes.len() >= MANY_NOTES)
     }
 
@@ -173,13 +180,14 @@ impl Pager {
         learning.credit += std::mem::take(&mut learning.fresh_credit);
         std::mem::swap(&mut study.notes, &mut learning.notes);
         (study.launches, study.live_pages) = (self.counters.launches, self.live_pages);
-        (study.is_wanted, study.is_due) = (self.outlook.has_overflowed, learning.credit >= learning.effort);
+        study.is_due = learning.credit >= learning.effort;
+        study.is_wanted = self.wants_forecast();
         Some(study)
     }
 
     /// Takes a study back, and acts on what it found.
     pub fn end_study(&mut self, mut study: Box<Study>) {
-        if let Some(forecast) = study.forecast.take().filter(|_| self.outlook.has_overflowed) {
+        if let Some(forecast) = study.forecast.take().filter(|_| self.wants_forecast()) {
             (self.learning.effort, self.learning.credit) =
                 (forecast.effort + u64::from(self.pages.count()), 0);
             self.review(&forecast, study.launches, study.live_pages);

@@ -41,7 +41,7 @@ impl Part {
 
 /// Something that is expected of bytes that are live now.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Expected {
+pub struct Expected {
     /// How many launches come before it.
     pub after: u64,
     /// Their offsets in the heap.

@@ -154,7 +154,7 @@ mod tests {
                 held += 1;
             }
         }
-        assert_eq!(held, 20);
+        assert_eq!(held, DEPTH + 4);
 
         let fill = |offset: u64| {
             let mut frame = vec![0; 9 * PAGE as usize];

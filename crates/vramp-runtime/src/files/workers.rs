@@ -23,6 +23,8 @@ pub(crate) struct Workers {
     shared: Arc<(Mutex<Board>, Condvar)>,
     most: usize,
     on_start: fn(),
+    /// Each thread's name, and the size of its stack.
+    kind: (&'static str, usize),
 }
 
 /// The jobs of one call, which may borrow from it.
@@ -37,7 +39,12 @@ pub(crate) struct Crew<'a, T> {
 
 impl Workers {
     pub fn new(most: usize, on_start: fn()) -> Self {
-        Workers { shared: Arc::default(), most, on_start }
+        Workers { shared: Arc::default(), most, on_start, kind: ("vramp-files", 2 << 20) }
+    }
+
+    /// Workers for the program's own code, with as much stack as its main thread has.
+    pub fn for_program(most: usize) -> Self {
+        Workers { shared: Arc::default(), most, on_start: || {}, kind: ("vramp-worker", 8 << 20) }
     }
 
     /// Calls `lead` with a crew, and returns once all its jobs have ended.
@@ -79,7 +86,10 @@ impl Workers {
                 }
             }
         };
-        crate::without_signals(|| std::thread::Builder::new().name("vramp-files".into()).spawn(work)).ok()
+        crate::without_signals(|| {
+            std::thread::Builder::new().name(self.kind.0.into()).stack_size(self.kind.1).spawn(work)
+        })
+        .ok()
     }
 }
 

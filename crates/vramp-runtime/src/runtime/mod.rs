@@ -7,6 +7,7 @@ mod buffers;
 mod cached;
 mod card;
 mod config;
+mod declared;
 mod dormant;
 mod file_work;
 mod filed;
