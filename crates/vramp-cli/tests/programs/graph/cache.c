@@ -72,13 +72,13 @@ static void updates(void) {
     EXPECT_COUNTS(1, 1, 1);
 
     /* The same nodes without their edge are another topology. Then the graph grows. */
-    Handle graph = new_graph(), node;
-    DO(GraphAddKernelNode, &node, graph, NULL, 0, mix_of(a, c));
-    DO(GraphAddKernelNode, &node, graph, NULL, 0, mix_of(b, c));
+    Handle graph = new_graph(), roots[2], node;
+    DO(GraphAddKernelNode, &roots[0], graph, NULL, 0, mix_of(a, c));
+    DO(GraphAddKernelNode, &roots[1], graph, NULL, 0, mix_of(b, c));
     for (int round = 0; round < 2; round++) {
         launch_on(stream, graph);
         mix_models(a, c), mix_models(b, c);
-        if (round == 0) ADD(KernelNode, graph, mix_of(c, a));
+        if (round == 0) DO(GraphAddKernelNode, &node, graph, roots, 2, mix_of(c, a));
     }
     mix_models(c, a);
     EXPECT_COUNTS(0, 0, 2);
