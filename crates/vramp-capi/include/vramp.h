@@ -1,5 +1,5 @@
 /* vramp's C interface: GPU buffers that keep one address for life, within a VRAM budget, paged to
- * host memory and disk, and read from and written to files.
+ * host memory and disk, and read from and written to files; and tasks that declare their data.
  *
  * - A call returns VRAMP_OK or an error, and writes its results, which come last, only on success.
  * - Any thread may make any call. None works in the child of a fork once vramp has started.
@@ -7,7 +7,8 @@
  * - Under `vramp run`, these calls and the program's own CUDA allocations share one runtime, and vramp
  *   brings in the buffers that each kernel names. Without it vramp sees none of your kernels, so they
  *   may use a buffer only between vramp_pin() and vramp_unpin(). vramp's own calls need no pin.
- * - Later versions only add: functions, statuses, keys, and fields at the end of vramp_stats. */
+ * - Later versions only add: functions, statuses, keys, and fields at the end of each struct whose
+ *   size you pass, and of vramp_frame. */
 #ifndef VRAMP_H
 #define VRAMP_H
 
@@ -29,7 +30,8 @@ enum {
     VRAMP_ERROR_DEVICE = 4,        /* the driver failed a call, or reported an earlier fault */
     VRAMP_ERROR_FILE = 5,          /* a file is missing, short, changed or damaged, or its disk is full */
     VRAMP_ERROR_STATE = 6,         /* not now: too late to configure, a capturing stream, a forked child */
-    VRAMP_ERROR_INTERNAL = 7       /* a bug in vramp */
+    VRAMP_ERROR_INTERNAL = 7,      /* a bug in vramp */
+    VRAMP_ERROR_TASK = 8           /* a task failed */
 };
 
 /* One line on this thread's last failed call, or "". It lasts until the thread's next failure. */
@@ -49,15 +51,18 @@ const char *vramp_version(void);
  *   "policy"   as `vramp run --policy`     VRAMP_POLICY, or "predict"
  *   "graph_cache"  a size, or "0" for none  VRAMP_GRAPH_CACHE, or "512MiB"
  *   "backend"  "cuda" or "cpu"             VRAMP_BACKEND, or "cuda"
+ *   "devices"  "0,0,1": each one's GPU     VRAMP_DEVICES, or one for each GPU
  *
  * Under `vramp run`, an option that its user gave wins, and the call succeeds without effect.
+ * Each device has a budget of its own; by default those on one GPU divide it.
  * The "cpu" back end needs no GPU. Its addresses are plain pointers, usable while they are pinned. */
 vramp_status vramp_configure(const char *key, const char *value);
 
 /* "cuda" or "cpu", as a static string. */
 vramp_status vramp_backend(const char **name);
 
-/* 1 if vramp sees the program's kernels, as under `vramp run`, so that they need no pins; else 0. */
+/* 1 if vramp sees the program's kernels, as under `vramp run`, so that they need no pins; else 0.
+ * It is 0 if two devices share a GPU, since `vramp run` pages only the first for the program. */
 vramp_status vramp_sees_launches(int *sees);
 
 /* The number of devices. With the "cuda" back end and no GPU, it is an error. */
@@ -205,6 +210,130 @@ vramp_status vramp_get_stats(int device, vramp_stats *stats, size_t size);
 
 /* Those figures and more, as `vramp run --stats` writes them. The text lasts until this thread asks again. */
 vramp_status vramp_get_stats_json(int device, const char **json);
+
+/* Tasks
+ *
+ * A task names the data that it reads and writes. vramp runs tasks as if in the order of their
+ * submission, overlaps those that are independent, picks their devices and moves their data.
+ *
+ * Callbacks run later, on vramp's threads, and must not throw. They may call any function here but
+ * those on their own vramp_tasks. Those still due when the process exits are never called. */
+
+/* A queue of tasks, a piece of its data, and a scope of its tasks. None is 0, and none is used twice. */
+typedef uint64_t vramp_tasks;
+typedef uint64_t vramp_data;
+typedef uint64_t vramp_scope;
+
+/* Makes a queue over `count` different devices, 1 to 64. NULL and 0 mean device 0. */
+vramp_status vramp_tasks_create(const int *devices, size_t count, vramp_tasks *tasks);
+
+/* Waits for the tasks so far. Gives the first failure since the last wait, with its task's name. */
+vramp_status vramp_tasks_wait(vramp_tasks tasks);
+
+/* Waits likewise, writes registered data back, and destroys the queue with its data and scopes.
+ * It does all that even if it reports that a task or a device failed. */
+vramp_status vramp_tasks_destroy(vramp_tasks tasks);
+
+typedef struct vramp_task_stats {
+    uint64_t tasks;
+    uint64_t failed_tasks;
+    uint64_t bytes_to_device; /* copies of data; vramp_stats counts paging */
+    uint64_t bytes_to_host;
+    uint64_t bytes_between_devices;
+    uint64_t host_bytes; /* taken for host copies of data */
+    uint64_t peak_host_bytes;
+} vramp_task_stats;
+
+/* Fills the first `size` bytes of `stats`: pass sizeof(vramp_task_stats). It does not wait. */
+vramp_status vramp_tasks_get_stats(vramp_tasks tasks, vramp_task_stats *stats, size_t size);
+
+/* Makes temporary data, which a task must write before any reads it. It takes no memory until then.
+ * Data of 0 bytes is a token: it orders tasks, and its address is NULL. `name`, for errors, may be NULL. */
+vramp_status vramp_data_create(vramp_tasks tasks, const char *name, uint64_t bytes, vramp_data *data);
+
+/* Makes data whose value and home are your host memory. Leave that to vramp until the data is
+ * destroyed, except to read it after vramp_data_fetch(). */
+vramp_status vramp_data_register(vramp_tasks tasks, const char *name, uint64_t bytes, void *memory,
+                                 vramp_data *data);
+
+typedef struct vramp_allocator {
+    void *(*allocate)(uint64_t bytes, void *user); /* NULL fails the task that needs the memory */
+    void (*deallocate)(void *memory, uint64_t bytes, void *user);
+    void *user;
+    void (*release)(void *user); /* NULL, or called exactly once, last, even if the data is refused */
+} vramp_allocator;
+
+/* Makes temporary data whose host memory, whenever it needs any, comes from you. `allocator` is copied. */
+vramp_status vramp_data_create_with(vramp_tasks tasks, const char *name, uint64_t bytes,
+                                    const vramp_allocator *allocator, vramp_data *data);
+
+/* Has the data copied to host memory after the tasks so far. It does not wait. */
+vramp_status vramp_data_push(vramp_tasks tasks, vramp_data data);
+
+/* Does the same, and waits for this data alone. The memory can be read until you submit a task that
+ * writes the data, or destroy it. */
+vramp_status vramp_data_fetch(vramp_tasks tasks, vramp_data data, const void **memory);
+
+/* Destroys data after the tasks so far. For registered data it waits for them and writes it back, and
+ * the memory is yours again even if it reports that a task, a device or the copy failed. */
+vramp_status vramp_data_destroy(vramp_tasks tasks, vramp_data data);
+
+/* A task that only writes finds arbitrary contents, and must write them all. */
+enum { VRAMP_READ = 1, VRAMP_WRITE = 2, VRAMP_READ_WRITE = 3 };
+
+typedef struct vramp_access {
+    vramp_data data;
+    int mode;
+} vramp_access;
+
+/* What a body is given. It lasts for the call, and the addresses for the work that the body queues. */
+typedef struct vramp_frame {
+    void *const *addresses; /* one for each access; they may differ from task to task */
+    size_t count;
+    vramp_stream stream; /* NULL for a host task, and on the "cpu" back end */
+    int device;          /* -1 for a host task */
+} vramp_frame;
+
+enum { VRAMP_ON_ANY_DEVICE = 0, VRAMP_ON_DEVICE = 1, VRAMP_ON_HOST = 2 };
+
+/* Start from zeros: only `body` is needed.
+ *
+ * On a GPU the body queues its work on the frame's stream, with the device's context current and no need
+ * of pins, and should not wait. On the host and the "cpu" back end it does the work itself, and several
+ * run at once. It returns 0, or else fails: what it was to write is then spoilt until it is overwritten,
+ * and tasks that read that are skipped. If it returns the status of the last call here that failed, such
+ * as vramp_fail(), that call's error is the reason. */
+typedef struct vramp_task {
+    const char *name;
+    const vramp_access *accesses; /* data that is named twice has one address */
+    size_t count;
+    int (*body)(const vramp_frame *frame, void *user);
+    void *user;
+    size_t user_bytes;           /* if above 0, the callbacks get a copy of *user, aligned to 16 bytes */
+    void (*release)(void *user); /* called exactly once, last, even if the task is skipped or refused */
+    int place;                   /* a VRAMP_ON_ constant */
+    int device;                  /* for VRAMP_ON_DEVICE: one of the queue's devices */
+} vramp_task;
+
+/* Queues a task: pass sizeof(vramp_task). The struct, its name and its accesses are copied. It waits
+ * only while the queue is full. Reading data that nothing has written is an error here. */
+vramp_status vramp_tasks_submit(vramp_tasks tasks, const vramp_task *task, size_t size);
+
+/* Makes `reason` this thread's last error, and returns VRAMP_ERROR_TASK, for a body to return. */
+vramp_status vramp_fail(const char *reason);
+
+/* Makes a scope: tasks that run together on one of the queue's devices, as one CUDA graph. */
+vramp_status vramp_scope_create(vramp_tasks tasks, int device, vramp_scope *scope);
+
+/* Adds a task, which is no host task, until the scope's first submission. */
+vramp_status vramp_scope_add(vramp_tasks tasks, vramp_scope scope, const vramp_task *task, size_t size);
+
+/* Queues a scope's tasks, any number of times. On a GPU the bodies run under stream capture, and later
+ * submissions replay their work without them. On the "cpu" back end they run each time. */
+vramp_status vramp_scope_submit(vramp_tasks tasks, vramp_scope scope);
+
+/* Destroys a scope after its submissions so far. */
+vramp_status vramp_scope_destroy(vramp_tasks tasks, vramp_scope scope);
 
 #ifdef __cplusplus
 }

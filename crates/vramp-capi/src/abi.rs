@@ -1,6 +1,7 @@
 //! The types and constants of `vramp.h`, and the reading of arguments.
 #![allow(missing_docs)]
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
@@ -18,6 +19,7 @@ pub const VRAMP_ERROR_DEVICE: Status = 4;
 pub const VRAMP_ERROR_FILE: Status = 5;
 pub const VRAMP_ERROR_STATE: Status = 6;
 pub const VRAMP_ERROR_INTERNAL: Status = 7;
+pub const VRAMP_ERROR_TASK: Status = 8;
 
 pub const VRAMP_FILE_READ: c_int = 0;
 pub const VRAMP_FILE_WRITE: c_int = 1;
@@ -102,4 +104,45 @@ pub(crate) unsafe fn out<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut M
 pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
     // SAFETY: as the caller promises.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }).ok_or_else(|| null(name))
+}
+
+/// # Safety
+/// The pointer must be null, or a C string that outlives the result.
+pub(crate) unsafe fn name_or_unnamed<'a>(pointer: *const c_char) -> Cow<'a, str> {
+    // SAFETY: as the caller promises.
+    if pointer.is_null() { "unnamed".into() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy() }
+}
+
+/// # Safety
+/// The pointer must be null, or the start of `count` items that outlive the result.
+pub(crate) unsafe fn items<'a, T>(pointer: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    match (count, pointer.is_null()) {
+        (0, _) => Ok(&[]),
+        (_, true) => Err(null(name)),
+        // SAFETY: as the caller promises.
+        _ => Ok(unsafe { std::slice::from_raw_parts(pointer, count) }),
+    }
+}
+
+/// Fills the first `size` bytes of a struct of figures, with zeros past those that this version knows.
+///
+/// # Safety
+/// The pointer must be null, or the start of `size` writable bytes.
+pub(crate) unsafe fn fill<T>(
+    stats: *mut T,
+    size: usize,
+    name: &str,
+    read: impl FnOnce() -> Result<T>,
+) -> Result<()> {
+    (!stats.is_null()).then_some(()).ok_or_else(|| null("stats"))?;
+    if size == 0 || !size.is_multiple_of(size_of::<u64>()) {
+        return Err(Error::invalid(format!("{size} is no size of {name}; pass sizeof({name})")));
+    }
+    let (known, stats) = (read()?, stats.cast::<u8>());
+    // SAFETY: as the caller promises.
+    unsafe {
+        stats.write_bytes(0, size);
+        stats.copy_from_nonoverlapping((&raw const known).cast(), size.min(size_of::<T>()));
+    }
+    Ok(())
 }

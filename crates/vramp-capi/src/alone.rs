@@ -12,7 +12,7 @@ use vramp_runtime::{Config, Runtime, Settings, without_signals};
 
 use crate::figures::Figures;
 use crate::host::Host;
-use crate::{Result, setup};
+use crate::{Result, callbacks, queues, setup};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
@@ -26,26 +26,33 @@ pub struct Alone;
 impl Host for Alone {
     fn runtime_on(&self, ordinal: u32) -> Result<(&'static Runtime, Arc<CudaDevice>)> {
         let gpu = Arc::new(CudaDevice::open(ordinal)?);
-        Ok((start(gpu.clone(), ordinal, |_, _| {})?, gpu))
+        Ok((start(gpu.clone(), setup::first_on(ordinal)?, None, |_, _| {})?, gpu))
     }
 
     fn started(&self) -> Vec<(u32, &'static Runtime)> {
-        RUNTIMES.lock().clone()
+        Vec::new()
     }
 }
 
-/// Starts a runtime that lives as long as the process.
+/// The library's own runtimes, by device.
+pub fn started() -> Vec<(u32, &'static Runtime)> {
+    RUNTIMES.lock().clone()
+}
+
+/// Starts a runtime that lives as long as the process. It shares its caps with `beside`, or else with
+/// the library's others.
 pub fn start(
     device: Arc<dyn Device>,
     number: u32,
+    beside: Option<&Runtime>,
     adjust: impl FnOnce(&mut Config, &Settings),
 ) -> Result<&'static Runtime> {
     let runtime = &*Box::leak(Box::new(setup::start_runtime(device, number, adjust)?));
     // A dormant runtime fences its stream at any time, and this one is not told when a stream ends.
     runtime.wake();
     let mut runtimes = RUNTIMES.lock();
-    match runtimes.first() {
-        Some((_, first)) => runtime.join(first),
+    match beside.or(runtimes.first().map(|&(_, first)| first)) {
+        Some(other) => runtime.join(other),
         // SAFETY: the library is never unloaded. The driver's own handlers, being older, run later.
         None => _ = unsafe { libc::atexit(at_exit) },
     }
@@ -54,14 +61,21 @@ pub fn start(
     Ok(runtime)
 }
 
+/// Ends the library's own work, as the process exits.
+pub fn stop() {
+    queues::halt();
+    started().iter().for_each(|(_, runtime)| runtime.stop_background());
+}
+
 /// A signal handler may exit on a thread that holds any lock, so another does the work.
 extern "C" fn at_exit() {
-    let (working, ended) = mpsc::channel::<()>();
+    let ((working, ended), caller) = (mpsc::channel::<()>(), callbacks::caller());
     let conclude = move || {
-        let (runtimes, _working) = (Alone.started(), working);
-        runtimes.iter().for_each(|(_, runtime)| runtime.stop_background());
+        let _working = working;
+        callbacks::act_for(caller);
+        stop();
         if let Some(pattern) = setup::settings().ok().and_then(|(settings, _)| settings.stats.as_ref()) {
-            Figures::of(&runtimes).write(pattern);
+            Figures::of(&started()).write(pattern);
         }
     };
     if !is_forked() {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 
-use crate::abi::{Stats, VRAMP_ALL_DEVICES, null, out};
+use crate::abi::{Stats, VRAMP_ALL_DEVICES, fill, out};
 use crate::error::c_string;
 use crate::figures::Figures;
 use crate::{Error, Result, devices};
@@ -52,13 +52,7 @@ exports! {
 
     /// Fills as much of the statistics as the caller knows of.
     fn vramp_get_stats(device: c_int, stats: *mut Stats, size: usize) {
-        (!stats.is_null()).then_some(()).ok_or_else(|| null("stats"))?;
-        if size == 0 || !size.is_multiple_of(size_of::<u64>()) {
-            return Err(Error::invalid(format!("{size} is no size of vramp_stats; pass sizeof(vramp_stats)")));
-        }
-        let (known, stats) = (promised(figures(device)?.total), stats.cast::<u8>());
-        stats.write_bytes(0, size);
-        stats.copy_from_nonoverlapping((&raw const known).cast(), size.min(size_of::<Stats>()));
+        fill(stats, size, "vramp_stats", || Ok(promised(figures(device)?.total)))?;
     }
 
     /// Gives all statistics as JSON.

@@ -10,8 +10,8 @@ use vramp_device::{Addr, Device as _, Stream};
 use vramp_runtime::{HostMemory, Runtime, without_signals};
 
 use crate::abi::{VRAMP_ERROR_UNAVAILABLE, out};
-use crate::alone::{self, Alone};
-use crate::host::{self, Host};
+use crate::alone;
+use crate::host;
 use crate::setup::{self, Backend};
 use crate::streams::Streams;
 use crate::{Error, Result};
@@ -32,6 +32,8 @@ pub struct Device {
     pub runtime: &'static Runtime,
     pub backend: Arc<dyn vramp_device::Device>,
     pub kind: Kind,
+    /// Whether another device is the first on its GPU, so that a preload knows nothing of this one.
+    pub is_further: bool,
     pub streams: Streams,
 }
 
@@ -41,24 +43,60 @@ fn find(is_wanted: impl Fn(&Device) -> bool) -> Option<&'static Device> {
     DEVICES.read().iter().copied().find(|device| is_wanted(device))
 }
 
-fn count() -> Result<u32> {
+vramp_device::driver_functions! {
+    fn cuDeviceCanAccessPeer(can: *mut i32, device: i32, peer: i32);
+}
+
+impl Device {
+    /// Lets this device and `other` copy straight from each other, and tells whether they can.
+    pub fn connect(&self, other: &Device) -> Result<bool> {
+        let (Kind::Gpu { ordinal: a, gpu: first }, Kind::Gpu { ordinal: b, gpu: second }) =
+            (&self.kind, &other.kind)
+        else {
+            return Ok(true);
+        };
+        let (a, b) = (*a as i32, *b as i32);
+        let reaches = |device, peer| {
+            let mut can = 0;
+            // SAFETY: the call only writes its result.
+            cuda::check("cuDeviceCanAccessPeer", unsafe { cuDeviceCanAccessPeer(&mut can, device, peer) })
+                .map(|()| can != 0)
+        };
+        // The driver limits a GPU's peers, and copies through the host still work.
+        Ok(a == b
+            || (reaches(a, b)?
+                && reaches(b, a)?
+                && first.share_with(b).and_then(|()| second.share_with(a)).is_ok()))
+    }
+}
+
+/// The CUDA ordinal of each device's GPU, if it is on one.
+fn places() -> Result<Vec<Option<u32>>> {
+    let list = setup::listed()?;
     if setup::backend()? == Backend::Cpu {
-        return Ok(1);
+        return Ok(vec![None; list.len().max(1)]);
     }
     alone::mark_started();
-    cuda::device_count().map_err(|error| {
+    let gpus = cuda::device_count().map_err(|error| {
         let text = format!("{error}; or run without a GPU by setting VRAMP_BACKEND=cpu");
         Error::Refused(VRAMP_ERROR_UNAVAILABLE, text)
-    })
+    })?;
+    if let Some(missing) = list.iter().find(|&&ordinal| ordinal >= gpus) {
+        return Err(Error::invalid(format!(
+            "the option devices names GPU {missing}, but the GPUs are 0 to {}; check it and VRAMP_DEVICES",
+            gpus - 1
+        )));
+    }
+    Ok(if list.is_empty() { (0..gpus).map(Some).collect() } else { list.into_iter().map(Some).collect() })
 }
 
 /// A device's number, if there is such a device, and the CUDA ordinal of its GPU.
 fn locate(device: c_int) -> Result<(u32, Option<u32>)> {
-    let count = count()?;
-    let number = u32::try_from(device).ok().filter(|&number| number < count).ok_or_else(|| {
-        Error::invalid(format!("there is no device {device}; the devices are 0 to {}", count - 1))
+    let places = places()?;
+    let place = usize::try_from(device).ok().and_then(|number| places.get(number)).ok_or_else(|| {
+        Error::invalid(format!("there is no device {device}; the devices are 0 to {}", places.len() - 1))
     })?;
-    Ok((number, (setup::backend()? == Backend::Cuda).then_some(number)))
+    Ok((device as u32, *place))
 }
 
 /// The device with this number, started if need be.
@@ -70,35 +108,68 @@ pub fn get(device: c_int) -> Result<&'static Device> {
     }
     let (number, ordinal) = locate(device)?;
     alone::mark_started();
+    let first = ordinal.map(setup::first_on).transpose()?.filter(|&first| first != number);
+    let first = first.map(|first| get(first as c_int)).transpose()?;
     let _alone = STARTING.lock();
-    known().map_or_else(|| start(number, ordinal), Ok)
+    known().map_or_else(|| start(number, ordinal, first), Ok)
 }
 
-fn start(number: u32, ordinal: Option<u32>) -> Result<&'static Device> {
-    let (runtime, backend, kind): (_, Arc<dyn vramp_device::Device>, _) = match ordinal {
-        Some(ordinal) => {
+/// All devices of the CPU back end share it, so that their events work together.
+fn cpu() -> Result<Arc<CpuDevice>> {
+    static CPU: Mutex<Option<Arc<CpuDevice>>> = Mutex::new(None);
+    Ok(match &mut *CPU.lock() {
+        Some(cpu) => cpu.clone(),
+        none => none.insert(Arc::new(CpuDevice::new(HostMemory::read().total(), CPU_GRANULARITY)?)).clone(),
+    })
+}
+
+/// `first` is the first device on its GPU, if that is another.
+fn start(number: u32, ordinal: Option<u32>, first: Option<&'static Device>) -> Result<&'static Device> {
+    let (runtime, backend, kind): (_, Arc<dyn vramp_device::Device>, _) = match (ordinal, first) {
+        (Some(ordinal), Some(Device { runtime: beside, kind: Kind::Gpu { gpu, .. }, .. })) => {
+            let runtime = alone::start(gpu.clone(), number, Some(beside), |config, _| {
+                config.graph_hooks = host::get().graph_hooks();
+                config.on_background_start = || _ = host::get().set_guarded(true);
+            })?;
+            (runtime, gpu.clone(), Kind::Gpu { ordinal, gpu: gpu.clone() })
+        }
+        (Some(ordinal), _) => {
             let (runtime, gpu) = host::get().runtime_on(ordinal)?;
             (runtime, gpu.clone(), Kind::Gpu { ordinal, gpu })
         }
-        None => {
-            let memory = HostMemory::read().total();
-            let cpu = Arc::new(CpuDevice::new(memory, CPU_GRANULARITY)?);
+        (None, _) => {
+            let (cpu, sharers) = (cpu()?, places()?.len() as u64);
             let default_stream = without_signals(|| cpu.create_stream())?;
-            let runtime = alone::start(cpu.clone(), number, |config, settings| {
-                config.vram = settings.vram.map_or(memory / CPU_SHARE, |_| config.vram);
+            let runtime = alone::start(cpu.clone(), number, None, |config, settings| {
+                config.vram =
+                    settings.vram.map_or(cpu.info().total_memory / CPU_SHARE / sharers, |_| config.vram);
             })?;
             (runtime, cpu, Kind::Cpu { default_stream })
         }
     };
-    let device =
-        &*Box::leak(Box::new(Device { number, runtime, backend, kind, streams: Streams::default() }));
+    let (is_further, streams) = (first.is_some(), Streams::default());
+    let device = &*Box::leak(Box::new(Device { number, runtime, backend, kind, is_further, streams }));
     DEVICES.write().push(device);
     Ok(device)
 }
 
+/// A preload's runtimes, given by CUDA ordinal, with the library's further ones, all by device.
+pub fn on_gpus(hosted: Vec<(u32, &'static Runtime)>) -> Vec<(u32, &'static Runtime)> {
+    let numbered = hosted.into_iter().map(|(gpu, runtime)| (setup::first_on(gpu).unwrap_or(gpu), runtime));
+    let mut all: Vec<_> = numbered.collect();
+    all.extend(alone::started().into_iter().filter(|(_, runtime)| !is_cpu(runtime)));
+    all.sort_by_key(|&(number, _)| number);
+    all
+}
+
+fn is_cpu(runtime: &Runtime) -> bool {
+    find(|device| std::ptr::eq(device.runtime, runtime))
+        .is_some_and(|device| matches!(device.kind, Kind::Cpu { .. }))
+}
+
 /// The runtimes of the back end in use that have started, through this interface or not.
 pub fn started() -> Result<Vec<(u32, &'static Runtime)>> {
-    Ok(if setup::backend()? == Backend::Cpu { Alone.started() } else { host::get().started() })
+    Ok(if setup::backend()? == Backend::Cpu { alone::started() } else { on_gpus(host::get().started()) })
 }
 
 /// The device whose heap `address` is in, if there is one.
@@ -122,12 +193,14 @@ exports! {
 
     /// Tells whether kernels need no pins.
     fn vramp_sees_launches(sees: *mut c_int) {
-        out(sees, "sees")?.write((host::is_preload() && setup::backend()? == Backend::Cuda).into());
+        let list = setup::listed()?;
+        let is_shared = (1..list.len()).any(|at| list[..at].contains(&list[at]));
+        out(sees, "sees")?.write((host::is_preload() && !is_shared && setup::backend()? == Backend::Cuda).into());
     }
 
     /// Counts the devices.
     fn vramp_device_count(count: *mut c_int) {
-        out(count, "count")?.write(self::count()? as c_int);
+        out(count, "count")?.write(places()?.len() as c_int);
     }
 
     /// Gives the CUDA ordinal of a device's GPU.

@@ -1,6 +1,6 @@
 //! Why a call failed: a status for the program, and a line for its user.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
 use std::fmt;
 
@@ -58,6 +58,7 @@ impl Error {
                 Device(DeviceError::Unavailable(_)) => VRAMP_ERROR_UNAVAILABLE,
                 Device(DeviceError::Driver { .. }) => VRAMP_ERROR_DEVICE,
                 File(_) => VRAMP_ERROR_FILE,
+                Task { .. } => VRAMP_ERROR_TASK,
                 Broken => VRAMP_ERROR_INTERNAL,
                 _ => VRAMP_ERROR_INVALID,
             },
@@ -81,6 +82,24 @@ impl fmt::Display for Error {
 }
 
 thread_local!(static LAST: RefCell<CString> = RefCell::default());
+
+thread_local!(static LAST_STATUS: Cell<Status> = const { Cell::new(VRAMP_OK) });
+
+/// Makes `error` this thread's last, and gives its status.
+pub(crate) fn report(error: Error) -> Status {
+    remember(c_string(&error));
+    LAST_STATUS.set(error.status());
+    error.status()
+}
+
+pub(crate) fn forget_status() {
+    LAST_STATUS.set(VRAMP_OK);
+}
+
+/// This thread's last error, if it had this status and came after [`forget_status`].
+pub(crate) fn text_of(status: Status) -> Option<String> {
+    (LAST_STATUS.get() == status).then(|| LAST.with_borrow(|last| last.to_string_lossy().into_owned()))
+}
 
 pub(crate) fn c_string(text: impl ToString) -> CString {
     CString::new(text.to_string().replace('\0', "\\0")).unwrap_or_default()

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::abi::{Status, VRAMP_ERROR_UNAVAILABLE, VRAMP_OK};
-use crate::error::{c_string, remember};
+use crate::error::{c_string, report};
 use crate::host::{self, Preload};
 use crate::{Error, Result, alone};
 
@@ -90,9 +90,7 @@ pub fn guard(body: &mut dyn FnMut() -> Result<()>) -> Status {
             Err(Error::internal())
         }),
     };
-    let Err(error) = outcome else { return VRAMP_OK };
-    remember(c_string(&error));
-    error.status()
+    outcome.map_or_else(report, |()| VRAMP_OK)
 }
 
 /// The version of the runtime in use.

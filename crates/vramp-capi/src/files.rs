@@ -32,12 +32,8 @@ fn get(file: RawFile) -> Result<Arc<File>> {
 /// # Safety
 /// `parts` must be null, or the start of `count` parts.
 unsafe fn checked(device: &Device, parts: *const RawPart, count: usize) -> Result<Vec<Part>> {
-    let parts = match (count, parts.is_null()) {
-        (0, _) => &[],
-        (_, true) => return Err(null("parts")),
-        // SAFETY: as the caller promises.
-        _ => unsafe { std::slice::from_raw_parts(parts, count) },
-    };
+    // SAFETY: as the caller promises.
+    let parts = unsafe { items(parts, count, "parts") }?;
     let check = |(index, &RawPart { address, offset, bytes }): (usize, &RawPart)| {
         let address = address as Addr;
         let fault = match devices::owner_of(address)? {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use vramp_device::Addr;
 use vramp_device::cuda::CudaDevice;
 use vramp_device::cuda::sys::Handle;
-use vramp_runtime::Runtime;
+use vramp_runtime::{Runtime, graphs};
 
 use crate::Result;
 use crate::alone::Alone;
@@ -16,11 +16,19 @@ use crate::alone::Alone;
 pub trait Host: Sync {
     /// The runtime of a GPU, started if need be.
     fn runtime_on(&self, ordinal: u32) -> Result<(&'static Runtime, Arc<CudaDevice>)>;
-    /// The runtimes that have started, by device.
+    /// The runtimes that have started, by CUDA ordinal.
     fn started(&self) -> Vec<(u32, &'static Runtime)>;
     /// Runs the body of a call.
     fn guard(&self, body: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         body()
+    }
+    /// Sets whether this thread's driver calls pass the host by, as in a call, and gives what was so.
+    fn set_guarded(&self, _is_guarded: bool) -> bool {
+        false
+    }
+    /// What tells it of the graphs that the library's own runtimes capture and launch.
+    fn graph_hooks(&self) -> Option<&'static dyn graphs::Hooks> {
+        None
     }
     /// The [instance](vramp_runtime::Queue::instance) of a stream, if the host sees streams end.
     fn instance_of(&self, _stream: Handle) -> Option<u64> {

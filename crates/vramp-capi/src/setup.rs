@@ -1,5 +1,6 @@
 //! The process's settings, from its variables and `vramp_configure`, and the runtimes that they start.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString, c_char};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -17,14 +18,17 @@ use crate::figures::say;
 use crate::{Error, Result, host};
 
 const BACKEND: &str = "VRAMP_BACKEND";
+const DEVICES: &str = "VRAMP_DEVICES";
+const MOST_DEVICES: usize = 64;
 /// The keys of `vramp_configure`, and the variables that they stand in for.
-const KEYS: [(&str, &str); 6] = [
+const KEYS: [(&str, &str); 7] = [
     ("vram", "VRAMP_VRAM"),
     ("host", "VRAMP_HOST"),
     ("disk", "VRAMP_DISK"),
     ("policy", "VRAMP_POLICY"),
     ("graph_cache", "VRAMP_GRAPH_CACHE"),
     ("backend", BACKEND),
+    ("devices", DEVICES),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,14 +50,31 @@ impl Backend {
     }
 }
 
+/// Reads the GPU of each device. An empty list leaves one device to each GPU.
+fn ordinals(list: Option<OsString>) -> Result<Vec<u32>> {
+    let Some(list) = list.filter(|list| !list.is_empty()) else { return Ok(Vec::new()) };
+    let read =
+        |text: &str| text.split(',').map(|one| one.trim().parse::<u16>().ok().map(u32::from)).collect();
+    list.to_str().and_then(read).filter(|all: &Vec<_>| all.len() <= MOST_DEVICES).ok_or_else(|| {
+        Error::invalid(format!(
+            "{DEVICES}: {list:?} is no list of up to {MOST_DEVICES} GPU ordinals; write one like 0,0,1"
+        ))
+    })
+}
+
 struct Options {
     /// In the order of `KEYS`.
     values: [Option<OsString>; KEYS.len()],
     runtimes_started: usize,
+    /// Each GPU's budget before it is divided, as it was when its first device started.
+    undivided: BTreeMap<u32, u64>,
 }
 
-static OPTIONS: Mutex<Options> =
-    Mutex::new(Options { values: [const { None }; KEYS.len()], runtimes_started: 0 });
+static OPTIONS: Mutex<Options> = Mutex::new(Options {
+    values: [const { None }; KEYS.len()],
+    runtimes_started: 0,
+    undivided: BTreeMap::new(),
+});
 /// What the options come to, or null before anyone has asked. No value is ever freed.
 static SETTINGS: AtomicPtr<(Settings, u64)> = AtomicPtr::new(null_mut());
 
@@ -92,6 +113,17 @@ pub(crate) fn backend() -> Result<Backend> {
     Backend::named(OPTIONS.lock().get(BACKEND))
 }
 
+/// The GPU of each device, or nothing if each GPU is one device.
+pub(crate) fn listed() -> Result<Vec<u32>> {
+    ordinals(OPTIONS.lock().get(DEVICES))
+}
+
+/// The number of the first device on a GPU. One that is not listed comes after all that are.
+pub fn first_on(ordinal: u32) -> Result<u32> {
+    let list = listed()?;
+    Ok(list.iter().position(|&listed| listed == ordinal).map_or(list.len() as u32 + ordinal, |at| at as u32))
+}
+
 /// Whether a thread is using the options, so that the child of a fork could never.
 pub(crate) fn is_busy() -> bool {
     OPTIONS.is_locked()
@@ -110,6 +142,7 @@ fn configure(key: &OsStr, value: &OsStr) -> Result<()> {
     }
     let only = |wanted| (wanted == variable).then(|| value.to_owned());
     let checked = Settings::from_lookup(only).map_err(Error::invalid).and(Backend::named(only(BACKEND)));
+    let checked = checked.and(ordinals(only(DEVICES)));
     checked.map_err(|error| Error::invalid(error.to_string().replacen(variable, key, 1)))?;
 
     let mut options = OPTIONS.lock();
@@ -149,6 +182,14 @@ pub fn start_runtime(
         _ = std::fs::File::options().append(true).open(marker).and_then(|mut file| file.write(b"."));
     }
     let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
+    let list = ordinals(options.get(DEVICES))?;
+    let budget = match list.get(number as usize).filter(|_| settings.vram.is_none()) {
+        Some(gpu) => {
+            let sharers = list.iter().filter(|&other| other == gpu).count() as u64;
+            *options.undivided.entry(*gpu).or_insert(budget) / sharers
+        }
+        None => budget,
+    };
     let mut config = Config::new(budget, *host_limit);
     (config.policy, config.mode, config.gds) = (settings.policy, settings.mode, settings.gds);
     if let Some(cap) = settings.graph_cache {

@@ -106,7 +106,7 @@ impl Device {
             }
             // The preload's hooks spell a stream this way too.
             let stream = Stream { handle, context: if is_default { primary } else { 0 } };
-            if let Some(instance) = host::get().instance_of(handle) {
+            if let Some(instance) = host::get().instance_of(handle).filter(|_| !self.is_further) {
                 return Ok(Entered { queue: Queue { stream, instance }, followed_in: None, _scope });
             }
             check("cuStreamGetId", cuStreamGetId(handle, &mut id))?;

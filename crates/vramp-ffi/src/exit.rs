@@ -58,6 +58,7 @@ fn conclude() {
         return;
     }
     _ = std::panic::catch_unwind(|| {
+        vramp_capi::stop();
         process::all().iter().for_each(|active| active.runtime.stop_background());
         crate::fault::look_at_exit();
         if let Ok((settings, _)) = process::settings() {

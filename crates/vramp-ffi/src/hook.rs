@@ -93,6 +93,11 @@ pub fn bypass_on_this_thread() {
     INSIDE.set(true);
 }
 
+/// Sets whether this thread's driver calls pass straight through, and gives what was so.
+pub fn set_inside(is_inside: bool) -> bool {
+    INSIDE.replace(is_inside)
+}
+
 /// Whether this thread is in a hook, as it may be when a signal handler runs.
 pub fn is_inside() -> bool {
     INSIDE.get()

@@ -9,9 +9,10 @@ use vramp_capi::{Error, Result};
 use vramp_device::Addr;
 use vramp_device::cuda::CudaDevice;
 use vramp_device::cuda::sys::{self, Handle};
-use vramp_runtime::Runtime;
+use vramp_runtime::{Runtime, graphs};
 
 use crate::hook::{self, Call};
+use crate::hooks::graph::cached::Watcher;
 use crate::{process, pytorch, tables};
 
 struct Preload;
@@ -53,6 +54,14 @@ impl Host for Preload {
             status
         });
         outcome.take().unwrap_or_else(|| Err(Error::internal()))
+    }
+
+    fn set_guarded(&self, is_guarded: bool) -> bool {
+        hook::set_inside(is_guarded)
+    }
+
+    fn graph_hooks(&self) -> Option<&'static dyn graphs::Hooks> {
+        Some(&Watcher)
     }
 
     fn instance_of(&self, stream: Handle) -> Option<u64> {

@@ -146,7 +146,7 @@ fn publish(active: Active) {
 fn start(ordinal: i32) -> vramp_capi::Result<Active> {
     let device = Arc::new(CudaDevice::open(ordinal as u32)?);
     let is_only_device = cuda::device_count()? == 1;
-    let runtime = setup::start_runtime(device.clone(), ordinal as u32, |config, _| {
+    let runtime = setup::start_runtime(device.clone(), setup::first_on(ordinal as u32)?, |config, _| {
         config.graph_hooks = Some(&graph::cached::Watcher);
         config.on_background_start = hook::bypass_on_this_thread;
         config.corrupt_fetch =

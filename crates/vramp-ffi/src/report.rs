@@ -125,7 +125,7 @@ fn paged(stats: &Stats) -> Vec<String> {
 
 /// Prints the summary and writes the statistics file, as far as the settings ask.
 pub fn conclude(settings: &Settings) {
-    let figures = Figures::of(&process::numbered());
+    let figures = Figures::of(&vramp_capi::on_gpus(process::numbered()));
     if !settings.quiet {
         summary(&figures.total).for_each(say);
         for DeviceFigures { device, stats } in &figures.devices {

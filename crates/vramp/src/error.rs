@@ -33,6 +33,8 @@ pub enum ErrorKind {
     State,
     /// A bug in vramp, or an error of a newer `vramp run` that this version does not know.
     Internal,
+    /// A task failed.
+    Task,
 }
 
 impl Error {
@@ -41,8 +43,12 @@ impl Error {
         self.kind
     }
 
+    pub(crate) fn new(kind: ErrorKind, text: String) -> Error {
+        Error { kind, text }
+    }
+
     pub(crate) fn invalid(text: String) -> Error {
-        Error { kind: ErrorKind::Invalid, text }
+        Error::new(ErrorKind::Invalid, text)
     }
 }
 
@@ -64,6 +70,7 @@ pub(crate) fn check(status: c::Status) -> Result<()> {
         c::VRAMP_ERROR_DEVICE => ErrorKind::Device,
         c::VRAMP_ERROR_FILE => ErrorKind::File,
         c::VRAMP_ERROR_STATE => ErrorKind::State,
+        c::VRAMP_ERROR_TASK => ErrorKind::Task,
         _ => ErrorKind::Internal,
     };
     // SAFETY: it is a C string until this thread's next failure.

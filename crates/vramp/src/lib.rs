@@ -16,6 +16,8 @@
 //!
 //! Under `vramp run`, this crate and the program's own CUDA allocations share one runtime, and vramp
 //! brings in the buffers that each kernel names. Without it, kernels need a [`Pin`].
+//!
+//! Or declare what each kernel reads and writes, and leave the rest to [`tasks`].
 
 mod buffer;
 mod device;
@@ -23,6 +25,7 @@ mod error;
 mod file;
 mod graph_cache;
 mod stream;
+pub mod tasks;
 
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -33,6 +36,8 @@ pub use error::{Error, ErrorKind, Result};
 use error::{check, get};
 pub use file::{File, Part};
 pub use stream::Stream;
+#[doc(inline)]
+pub use tasks::{Data, Tasks};
 use vramp_capi as c;
 pub use vramp_capi::Stats;
 
@@ -40,8 +45,9 @@ pub use vramp_capi::Stats;
 #[doc = include_str!("../../../docs/library.md")]
 struct Manual;
 
-/// Sets `vram`, `host`, `disk`, `policy`, `graph_cache` or `backend`, before any device has started. Values are
-/// written as for `vramp run`, whose own flags win. `backend` is `cuda` or `cpu`.
+/// Sets `vram`, `host`, `disk`, `policy`, `graph_cache`, `backend` or `devices`, before any device has
+/// started. Values are written as for `vramp run`, whose own flags win. `backend` is `cuda` or `cpu`, and
+/// `devices` lists the GPU of each device, such as `0,0,1`.
 ///
 /// ```
 /// let error = vramp::configure("vram", "lots").unwrap_err();

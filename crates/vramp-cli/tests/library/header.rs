@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 use std::mem::offset_of;
 
-use vramp_capi::{RawPart, Stats};
+use vramp_capi::{RawAccess, RawAllocator, RawFrame, RawPart, RawTask, Stats, TaskStats};
 
 use crate::common::{cc, succeed};
 use crate::{Sdk, in_repository, tool};
@@ -19,6 +19,7 @@ fn c_type(rust: &str) -> String {
         Some(("*const", rest)) => format!("{} const *", c_type(rest)),
         _ => match rust {
             "u64" => "uint64_t".into(),
+            "TaskStats" => "vramp_task_stats".into(),
             "usize" => "size_t".into(),
             _ if rust.starts_with("c_") => rust[2..].into(),
             _ => format!("vramp_{}", rust.trim_start_matches("Raw").to_lowercase()),
@@ -54,6 +55,12 @@ fn comparison() -> String {
         };
     }
     layout!(RawPart, "vramp_part", address offset bytes);
+    layout!(RawAccess, "vramp_access", data mode);
+    layout!(RawAllocator, "vramp_allocator", allocate deallocate user release);
+    layout!(RawFrame, "vramp_frame", addresses count stream device);
+    layout!(RawTask, "vramp_task", name accesses count body user user_bytes release place device);
+    layout!(TaskStats, "vramp_task_stats", tasks failed_tasks bytes_to_device bytes_to_host bytes_between_devices
+        host_bytes peak_host_bytes);
     layout!(Stats, "vramp_stats", budget_bytes host_limit_bytes allocations live_bytes peak_live_bytes held_bytes
         peak_held_bytes host_bytes peak_host_bytes pinned_bytes bytes_in bytes_out disk_read_bytes
         disk_written_bytes stall_seconds graph_hits graph_misses graph_updates graph_evictions graph_nodes

@@ -7,6 +7,7 @@ mod graphs;
 mod header;
 mod programs;
 mod sdk;
+mod tasks;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -7,14 +7,14 @@ use serde_json::Value;
 use crate::common::{BUDGET, Program, cc, succeed};
 use crate::{Sdk, in_repository, vramp};
 
-const CARD: u64 = 256 << 20;
+pub const CARD: u64 = 256 << 20;
 
-fn build(sdk: &Sdk) -> Program {
+pub fn build(sdk: &Sdk) -> Program {
     Program::build_with("library", "lookup5", &sdk.flags())
 }
 
 /// Reads the statistics that a run left, and takes them away.
-fn take_stats(program: &Program) -> Value {
+pub fn take_stats(program: &Program) -> Value {
     let stats = serde_json::from_slice(&std::fs::read(program.file("stats")).unwrap()).unwrap();
     std::fs::remove_file(program.file("stats")).unwrap();
     stats
