@@ -1,4 +1,4 @@
-"""Rebuilds the PTX beside each crates/*/kernels/*.cu, so that building vramp needs no toolkit.
+"""Rebuilds the PTX beside each .cu file under crates/, so that building vramp needs no toolkit.
 
     pip install 'nvidia-cuda-nvrtc-cu12==12.4.*' && python scripts/build_ptx.py
 
@@ -28,7 +28,7 @@ def compile_to_ptx(nvrtc: ctypes.CDLL, source: Path) -> str:
 def main() -> None:
     package = importlib.metadata.distribution("nvidia-cuda-nvrtc-cu12")
     nvrtc = ctypes.CDLL(str(package.locate_file("nvidia/cuda_nvrtc/lib/libnvrtc.so.12")))
-    for source in sorted(Path(__file__).resolve().parent.parent.glob("crates/*/kernels/*.cu")):
+    for source in sorted(Path(__file__).resolve().parent.parent.glob("crates/**/*.cu")):
         source.with_suffix(".ptx").write_text(compile_to_ptx(nvrtc, source))
 
 

@@ -37,6 +37,14 @@ fi
 
 cargo build -p vramp-standin
 cargo test --workspace "$@"
+if (($# == 0)); then
+    # Each example checks its own result.
+    example() { VRAMP_BACKEND=cpu cargo run --quiet --example "$1" -- --json "${@:2}"; }
+    example cholesky --n 2304 --budget 0.75
+    example cholesky --n 2304 --budget 0.75 --temporaries
+    example stencil --kernels 40 --rings 2 --steps 3
+    for what in chain million temporaries; do example task_costs "$what" --tasks 50; done
+fi
 if [[ -n $has_python ]]; then
     # Without arguments, the tests above have built the command.
     (($# == 0)) || cargo build -p vramp-cli
