@@ -43,6 +43,11 @@ class Verdict:
         return {True: "ok", False: "MISS", None: "-"}[self.met]
 
 
+def brief(value: object) -> str:
+    """A float is rounded, since a cut would lose its exponent."""
+    return f"{value:.8g}" if isinstance(value, float) else f"{value!s:.16}"
+
+
 def read_outcomes(file: str) -> list[Outcome]:
     """The runs of an earlier report that ended well."""
     runs = json.loads(Path(file).read_text())["runs"]
@@ -73,7 +78,7 @@ class Report:
         text = f"{outcome.label} ({cost}): "
         if outcome.error is None:
             shown = {key: value for key, value in outcome.result.items() if key not in UNSHOWN}
-            text += " ".join(f"{key}={value!s:.16}" for key, value in shown.items())
+            text += " ".join(f"{key}={brief(value)}" for key, value in shown.items())
         elif failure_wanted:
             text += f"{outcome.error}, {outcome.stderr_tail.rstrip().rpartition(chr(10))[2]:.100}"
         else:
