@@ -25,9 +25,10 @@ from library_checks.talk import MARK
 
 FRAMEWORKS = ("torch", "cupy", "jax")
 TIMED = ("safetensors", "cached", "cold")
-PARTS = (*FRAMEWORKS, "budget", "gds", "c", "lazy", *TIMED)
+PARTS = (*FRAMEWORKS, "budget", "gds", "c", "lazy", "tasks", *TIMED)
 FRESH_PROCESSES = 2
 LEAST_SPEEDUP = 2
+TASK_BUDGET = "256MiB"
 
 
 class Checks:
@@ -141,6 +142,10 @@ def measure_in(folder: Path, args: argparse.Namespace, launcher: Launcher, repor
     if "lazy" in only:
         flags = ["--vram", "1GiB", "--host", "0"]
         untimed.append(("lazy", "1 GiB, no host", checks.start("tiers", "lazy", *file, vramp=flags)))
+    for name in ("cupy", "torch") if "tasks" in only else ():
+        for subject, way in (("alone", None), ("vramp run", ["--vram", TASK_BUDGET])):
+            child = checks.start("tasks", name, vramp=way, VRAMP_VRAM=TASK_BUDGET, VRAMP_DEVICES="0,0")
+            untimed.append(("tasks", f"{name}, {subject}", child))
     names = ("vramp", "safetensors") * FRESH_PROCESSES if "safetensors" in only else ()
     loaders = [(name, checks.start("loads", name, *file)) for name in names]
     reads = [part for part in ("cached", "cold") if part in only]

@@ -12,6 +12,7 @@ from ._errors import (
     InvalidError,
     OutOfMemoryError,
     StateError,
+    TaskError,
     UnavailableError,
 )
 from ._files import File
@@ -23,25 +24,34 @@ from ._runtime import (
     get_budget,
     sees_launches,
     set_budget,
+    set_graph_cache,
     set_release_threshold,
     trim,
 )
 from ._stats import Stats, stats
 from ._streams import Stream, StreamLike, synchronize
+from ._tasks import Access, Data, Frame, Scope, Tasks, TaskStats
 
 __all__ = [
+    "Access",
     "Buffer",
+    "Data",
     "DeviceError",
     "Error",
     "File",
     "FileError",
     "FormatError",
+    "Frame",
     "InvalidError",
     "OutOfMemoryError",
+    "Scope",
     "StateError",
     "Stats",
     "Stream",
     "StreamLike",
+    "TaskError",
+    "TaskStats",
+    "Tasks",
     "UnavailableError",
     "backend",
     "configure",
@@ -51,6 +61,7 @@ __all__ = [
     "load",
     "sees_launches",
     "set_budget",
+    "set_graph_cache",
     "set_release_threshold",
     "stats",
     "synchronize",

@@ -29,10 +29,26 @@ class StateError(Error, RuntimeError):
     """Not now: it is too late to configure, a stream is being captured, or this is a forked child."""
 
 
+class TaskError(Error, RuntimeError):
+    """A task failed. Its function's exception, if it raised one, is the `__cause__`."""
+
+
 class FormatError(Error, ValueError):
     """A file's content is not something that `load` can give."""
 
 
 BY_STATUS = dict(
-    enumerate((InvalidError, OutOfMemoryError, UnavailableError, DeviceError, FileError, StateError), 1)
+    enumerate(
+        (
+            InvalidError,
+            OutOfMemoryError,
+            UnavailableError,
+            DeviceError,
+            FileError,
+            StateError,
+            Error,
+            TaskError,
+        ),
+        1,
+    )
 )

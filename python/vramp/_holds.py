@@ -45,6 +45,13 @@ class Hold:
         native().py_host(nbytes, hold._address, hold.pointer)
         return hold
 
+    @classmethod
+    def over(cls, address: int) -> Hold:
+        """Stands for memory that something else keeps alive."""
+        hold = cls()
+        hold._address = c_void_p(address)
+        return hold
+
     def lend(self) -> Hold:
         """Another hold, under which work that vramp does not see may use the memory."""
         loan = Hold()

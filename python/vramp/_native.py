@@ -58,6 +58,23 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "file_write": (c_int, c_uint64, POINTER(Part), c_size_t, c_void_p),
     "file_map": (c_int, c_uint64, c_uint64, c_uint64, POINTER(c_void_p)),
     "get_stats_json": (c_int, POINTER(c_char_p)),
+    "set_graph_cache": (c_int, c_uint64),
+    "tasks_create": (POINTER(c_int), c_size_t, POINTER(c_uint64)),
+    "tasks_wait": (c_uint64,),
+    "tasks_destroy": (c_uint64,),
+    "tasks_get_stats": (c_uint64, c_void_p, c_size_t),
+    "tasks_submit": (c_uint64, c_void_p, c_size_t),
+    "data_create": (c_uint64, c_char_p, c_uint64, POINTER(c_uint64)),
+    "data_register": (c_uint64, c_char_p, c_uint64, c_void_p, POINTER(c_uint64)),
+    "data_create_with": (c_uint64, c_char_p, c_uint64, c_void_p, POINTER(c_uint64)),
+    "data_push": (c_uint64, c_uint64),
+    "data_fetch": (c_uint64, c_uint64, POINTER(c_void_p)),
+    "data_destroy": (c_uint64, c_uint64),
+    "scope_create": (c_uint64, c_int, POINTER(c_uint64)),
+    "scope_add": (c_uint64, c_uint64, c_void_p, c_size_t),
+    "scope_submit": (c_uint64, c_uint64),
+    "scope_destroy": (c_uint64, c_uint64),
+    "py_size": (c_char_p, POINTER(c_uint64)),
     "py_order": (c_int, c_void_p, c_void_p),
     "py_adopt": (c_void_p, POINTER(c_void_p)),
     "py_host": (c_uint64, POINTER(c_void_p), POINTER(c_void_p)),
@@ -74,6 +91,7 @@ class Library:
         library = open_library()
         try:
             self._last_error = library["vramp_last_error"]
+            self.fail: Callable[[bytes], int] = library["vramp_fail"]
             functions = {name: library[f"vramp_{name}"] for name in FUNCTIONS}
             # These two fail only in a forked child, which has nothing to give back.
             self.py_release, stop = library["vramp_py_release"], library["vramp_py_stop"]

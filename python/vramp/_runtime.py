@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from ctypes import c_char_p, c_int, c_uint64
-from typing import Literal
+from typing import Literal, Sequence
 
 from ._errors import InvalidError
 from ._native import device_number, native, result, whole
@@ -16,15 +16,20 @@ def configure(
     host: int | str | None = None,
     disk: str | os.PathLike[str] | None = None,
     policy: Literal["predict", "lru"] | None = None,
-    graph_cache: int | str | None = None,
     backend: Literal["cuda", "cpu"] | None = None,
+    devices: Sequence[int] | str | None = None,
+    graph_cache: int | str | None = None,
 ) -> None:
     """Sets options before any device has started. They are those of `vramp run`, whose own win.
 
-    Sizes are bytes, or text such as "4GiB" or "50%". `disk` is "DIR" or "DIR:SIZE".
+    Sizes are bytes, or text such as "4GiB" or "50%". `disk` is "DIR" or "DIR:SIZE". `devices` gives
+    each device's GPU: [0, 0] makes two of the first.
     """
     options = {"backend": backend, "vram": vram, "host": host, "disk": disk, "policy": policy}
-    for key, value in {**options, "graph_cache": graph_cache}.items():
+    if devices is not None and not isinstance(devices, str):
+        devices = ",".join(map(str, devices))
+    options.update(devices=devices, graph_cache=graph_cache)
+    for key, value in options.items():
         if value is not None:
             native().configure(
                 key.encode(), c_string(value if isinstance(value, os.PathLike) else str(value))
@@ -36,6 +41,12 @@ def c_string(text: str | os.PathLike[str]) -> bytes:
     if b"\0" in encoded:
         raise InvalidError(f"{text!r} has a null character; take it out")
     return encoded
+
+
+def size_of(name: str, size: int | str) -> int:
+    if isinstance(size, str):
+        return int(result(c_uint64, native().py_size, c_string(size)))
+    return whole(name, size, 64)
 
 
 def backend() -> str:
@@ -58,18 +69,23 @@ def get_budget(*, device: int = 0) -> int:
     return int(result(c_uint64, native().get_budget, device_number(device)))
 
 
-def set_budget(nbytes: int, *, device: int = 0) -> None:
+def set_budget(nbytes: int | str, *, device: int = 0) -> None:
     """Changes the budget. Lowering it pages buffers out."""
     native().py_collect()
-    native().set_budget(device_number(device), whole("nbytes", nbytes, 64))
+    native().set_budget(device_number(device), size_of("nbytes", nbytes))
 
 
-def trim(keep: int = 0, *, device: int = 0) -> None:
+def trim(keep: int | str = 0, *, device: int = 0) -> None:
     """Gives unused VRAM back to the driver, until at most `keep` bytes are held or none is unused."""
     native().py_collect()
-    native().trim(device_number(device), whole("keep", keep, 64))
+    native().trim(device_number(device), size_of("keep", keep))
 
 
-def set_release_threshold(nbytes: int, *, device: int = 0) -> None:
+def set_release_threshold(nbytes: int | str, *, device: int = 0) -> None:
     """Has unused VRAM go back while more than `nbytes` are held: at `synchronize`, and when idle."""
-    native().set_release_threshold(device_number(device), whole("nbytes", nbytes, 64))
+    native().set_release_threshold(device_number(device), size_of("nbytes", nbytes))
+
+
+def set_graph_cache(nbytes: int | str, *, device: int = 0) -> None:
+    """Changes the most memory that cached graphs may take. 0 turns the cache off."""
+    native().set_graph_cache(device_number(device), size_of("nbytes", nbytes))

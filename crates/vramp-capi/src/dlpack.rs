@@ -1,13 +1,14 @@
-//! What the Python package needs in native code to lend buffers through DLPack. The functions are
-//! private to it, and so not in `vramp.h`.
+//! What the Python package needs in native code, mostly to lend buffers through DLPack. The functions
+//! are private to it, and so not in `vramp.h`.
 
 mod capsule;
 mod holds;
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 
 use vramp_device::Addr;
+use vramp_plan::size::Size;
 use vramp_runtime::Error as RuntimeError;
 
 use self::holds::{Hold, Memory};
@@ -20,6 +21,15 @@ use crate::{Error, buffers, devices};
 pub struct Block([u8; 256]);
 
 exports! {
+    /// Reads a size such as "8MiB".
+    fn vramp_py_size(text: *const c_char, bytes: *mut u64) {
+        let text = CStr::from_ptr(text).to_string_lossy();
+        match text.parse::<Size>().map_err(|error| Error::invalid(error.to_string()))? {
+            Size::Bytes(size) => out(bytes, "bytes")?.write(size),
+            Size::Percent(_) => Err(Error::invalid(format!("{text:?} is a share; give a size such as 8MiB")))?,
+        };
+    }
+
     /// Makes the later work on `then` wait for the work now on `first`.
     fn vramp_py_order(device: c_int, first: RawStream, then: RawStream) {
         let device = devices::get(device)?;
