@@ -69,7 +69,7 @@ fn it_agrees_with_a_list_under_random_launches() {
                 useless.into_iter().for_each(|own| _ = policy.remove(list.remove(own).id));
             }
             let mut asked = request(graph % 6 + 1, (graph < 12).then_some(graph), rng.bool(), rng.usize(..2));
-            asked.key = asked.key.filter(|_| graph % 6 != 0);
+            asked.key = asked.key.filter(|_| !graph.is_multiple_of(6));
             asked.ceiling = if rng.u8(..4) == 0 { policy.device_bytes } else { u64::MAX };
             let (before, mut refused) = (policy.device_bytes, Vec::new());
             let choice = loop {
