@@ -123,7 +123,7 @@ fn captures() -> Result<()> {
     };
     assert_eq!(fail(&|| Err(Error::Broken)), Error::Broken);
     // SAFETY: the lane is the rig's.
-    let waited = fail(&|| Ok(_ = unsafe { rig.gpu.synchronize(rig.lanes[2]) })).to_string();
+    let waited = fail(&|| unsafe { rig.gpu.synchronize(rig.lanes[2]) }.or(Ok(()))).to_string();
     assert!(waited.contains("cannot be captured"), "{waited}");
     assert!(catch_unwind(AssertUnwindSafe(|| fail(&|| panic!("on purpose")))).is_err());
     assert_eq!(rig.play(&rig.relay(0, 3)?)?, 0);
