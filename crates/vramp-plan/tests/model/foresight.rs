@@ -42,7 +42,8 @@ impl World {
                 }
             }
             Step::Map { page, frame } => {
-                if self.foresight.saved.remove(&page) && frame.tier == Tier::Vram {
+                let was_saved = self.foresight.saved.remove(&page);
+                if was_saved && frame.tier == Tier::Vram {
                     self.note("a return from standby");
                 }
             }

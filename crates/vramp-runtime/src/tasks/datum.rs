@@ -170,11 +170,10 @@ impl Datum {
             // SAFETY: the mapping is its own, and unused.
             Home::Temporary => _ = unsafe { rustix::mm::munmap(address as *mut _, bytes as usize) },
             Home::Registered(_) => {
-                // SAFETY: that device pinned it, and no copy of it is running.
-                self.pinned_by
-                    .take()
-                    .into_iter()
-                    .for_each(|device| _ = unsafe { device.unpin_host(address) });
+                if let Some(device) = self.pinned_by.take() {
+                    // SAFETY: that device pinned it, and no copy of it is running.
+                    _ = unsafe { device.unpin_host(address) };
+                }
                 return 0;
             }
         }

@@ -81,9 +81,8 @@ impl Streams {
             // The preload's hooks spell a stream without its context, and must find the same queue.
             let queue = Queue::from(Stream { context: 0, ..runtime.device().create_work_stream()? });
             // SAFETY: the stream was just made.
-            let tail = runtime
-                .end_of(queue)
-                .inspect_err(|_| _ = unsafe { runtime.device().destroy_stream(queue.stream) })?;
+            let destroy = || _ = unsafe { runtime.device().destroy_stream(queue.stream) };
+            let tail = runtime.end_of(queue).inspect_err(|_| destroy())?;
             streams.lanes.push(State {
                 queue,
                 tail,
