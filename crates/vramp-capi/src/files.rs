@@ -13,8 +13,8 @@ use vramp_io::{Access, File};
 use vramp_runtime::Part;
 
 use crate::abi::*;
-use crate::devices::{self, Device};
-use crate::{Error, Result, alone, host};
+use crate::devices::{self, Device, Kind};
+use crate::{Error, Result, alone, callbacks, host};
 
 static OPEN: Mutex<BTreeMap<RawFile, Arc<File>>> = Mutex::new(BTreeMap::new());
 static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
@@ -81,7 +81,12 @@ exports! {
     fn vramp_file_read(device: c_int, file: RawFile, parts: *const RawPart, count: usize, stream: RawStream) {
         let (file, device) = (get(file)?, devices::get(device)?);
         let (parts, entered) = (checked(device, parts, count)?, device.enter(stream)?);
-        device.runtime.read_file(&file, &parts, entered.queue)?;
+        let read = device.runtime.read_file(&file, &parts, entered.queue);
+        // A task's body has no stream on the CPU back end, so its work must be done when it returns.
+        if matches!(device.kind, Kind::Cpu { .. }) && callbacks::caller() != 0 {
+            device.backend.synchronize(entered.queue.stream)?;
+        }
+        read?;
         parts.iter().for_each(|part| host::get().overwritten(part.address..part.address + part.bytes));
     }
 
