@@ -93,11 +93,20 @@ impl<T> Order<T> {
 
     /// Takes out the oldest task that is ready.
     pub fn take_ready(&mut self) -> Option<(u64, T)> {
-        let Reverse(number) = self.ready.pop()?;
-        Some((number, self.take(number)))
+        loop {
+            let Reverse(number) = self.ready.pop()?;
+            if let Some(task) = self.open(number).and_then(|node| node.task.take()) {
+                return Some((number, task));
+            }
+        }
     }
 
-    /// Takes out a task that was put back.
+    /// A task that is in the queue.
+    pub fn get_mut(&mut self, number: u64) -> Option<&mut T> {
+        self.open(number)?.task.as_mut()
+    }
+
+    /// Takes out a task that is in the queue, ready or not.
     pub fn take(&mut self, number: u64) -> T {
         self.open(number).and_then(|node| node.task.take()).expect("it is in the queue")
     }

@@ -7,10 +7,11 @@ use smallvec::SmallVec;
 
 use crate::Queue;
 
-const DEVICE_BYTES_PER_NODE: u64 = 2560;
-const HOST_BYTES_PER_NODE: u64 = 5632;
-const DEVICE_BYTES_PER_EXECUTABLE: u64 = 4096;
-const HOST_BYTES_PER_EXECUTABLE: u64 = 16384;
+// As gpu/programs/cuda/graph_cache.cu measures them, on an H200 with driver 580.
+const DEVICE_BYTES_PER_NODE: u64 = 2620;
+const HOST_BYTES_PER_NODE: u64 = 5830;
+const DEVICE_BYTES_PER_EXECUTABLE: u64 = 112 << 10;
+const HOST_BYTES_PER_EXECUTABLE: u64 = 16 << 10;
 /// A graph that this many executables have refused gets a new one.
 const MOST_UPDATES_TRIED: usize = 4;
 

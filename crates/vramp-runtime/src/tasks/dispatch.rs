@@ -25,6 +25,8 @@ const JOBS_PER_LOOK: u32 = 16;
 const ATTENTION_SPAN: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_micros(500);
 
+pub(super) type Data = FxHashMap<DataId, Box<Datum>>;
+
 /// A site's share of the workers.
 #[derive(Default)]
 pub(super) struct Crew {
@@ -43,7 +45,7 @@ pub(super) struct Dispatcher {
     pub number: u64,
     pub post: Arc<Post>,
     pub order: Order<Job>,
-    pub data: FxHashMap<DataId, Box<Datum>>,
+    pub data: Data,
     pub rooms: Vec<Room>,
     /// Jobs that wait for work on devices.
     pub parked: Vec<(u64, Points)>,

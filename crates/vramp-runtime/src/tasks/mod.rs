@@ -1,6 +1,7 @@
 //! Tasks that declare their data. The program's threads check and queue them; one dispatcher thread
 //! orders them, moves their data and runs their bodies.
 
+mod chains;
 mod copies;
 mod datum;
 mod dispatch;

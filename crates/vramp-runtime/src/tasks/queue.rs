@@ -1,5 +1,6 @@
 //! The program's side: it checks each call, places tasks, and keeps the queue bounded.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, mpsc};
@@ -65,7 +66,8 @@ impl Post {
 struct Entry {
     name: Arc<str>,
     is_written: bool,
-    is_registered: bool,
+    /// Where its registered memory starts, if it has any.
+    registered: Option<Addr>,
     whereabouts: Whereabouts,
 }
 
@@ -73,11 +75,29 @@ struct Entry {
 pub(super) struct Ledger {
     data: FxHashMap<DataId, Entry>,
     pub drafts: FxHashMap<GraphId, Draft>,
+    /// The end of each registered memory, by its start.
+    registered: BTreeMap<Addr, (Addr, DataId)>,
     placer: Placer,
     jobs: u64,
 }
 
 impl Ledger {
+    fn add(&mut self, id: DataId, entry: Entry, bytes: u64) -> Result<()> {
+        if let Some((start, end)) = entry.registered.map(|start| (start, start.saturating_add(bytes))) {
+            if let Some((_, (_, other))) =
+                self.registered.range(..end).next_back().filter(|(_, (last, _))| *last > start)
+            {
+                return Err(Error::BadTask(format!(
+                    "the memory of data {:?} overlaps that of data {:?}; register each byte once",
+                    entry.name, self.data[other].name
+                )));
+            }
+            self.registered.insert(start, (end, id));
+        }
+        self.data.insert(id, entry);
+        Ok(())
+    }
+
     /// Checks that the data exists, and that what `reader` reads has been written.
     pub fn check(&self, accesses: &Accesses, reader: Option<&dyn Fn() -> String>) -> Result<()> {
         for &(id, access) in accesses {
@@ -142,8 +162,9 @@ impl Tasks {
         let dispatcher = dispatcher.map_err(|error| {
             vramp_device::Error::Unavailable(format!("cannot start a thread ({error}); raise ulimit -u"))
         })?;
-        let (data, drafts) = Default::default();
-        let ledger = Mutex::new(Ledger { data, drafts, placer: Placer::new(members.len()), jobs: 0 });
+        let (data, drafts, registered) = Default::default();
+        let ledger =
+            Mutex::new(Ledger { data, drafts, registered, placer: Placer::new(members.len()), jobs: 0 });
         Ok(Tasks { number, members, ledger, post, dispatcher: Some(dispatcher) })
     }
 
@@ -209,20 +230,21 @@ impl Tasks {
             )));
         }
         let (id, name) = (DataId(new_number()), Arc::<str>::from(name));
-        let (is_registered, whereabouts) = (matches!(home, Home::Registered(_)), Whereabouts::new(bytes));
+        let registered =
+            if let (Home::Registered(start), 1..) = (&home, bytes) { Some(*start) } else { None };
+        let (is_written, whereabouts) = (registered.is_some() || bytes == 0, Whereabouts::new(bytes));
+        self.ledger().add(id, Entry { name: name.clone(), is_written, registered, whereabouts }, bytes)?;
         // SAFETY: as the caller promises.
-        let datum = unsafe { Datum::new(name.clone(), bytes, home, self.members[0].runtime.device()) };
+        let datum = unsafe { Datum::new(name, bytes, home, self.members[0].runtime.device()) };
         self.post.send(Message::Create(id, Box::new(datum)))?;
-        self.ledger()
-            .data
-            .insert(id, Entry { name, is_written: is_registered || bytes == 0, is_registered, whereabouts });
         Ok(id)
     }
 
     /// Ends data after the tasks so far. Registered data is written back first, and this waits for that.
     pub fn destroy(&self, data: DataId) -> Result<()> {
         let mut ledger = self.ledger_for_ending()?;
-        let is_registered = ledger.data.get(&data).ok_or_else(|| no_such("data", data.0))?.is_registered;
+        let is_registered =
+            ledger.data.get(&data).ok_or_else(|| no_such("data", data.0))?.registered.is_some();
         if !is_registered {
             return self.end(ledger, data, Access::Write, Work::Destroy(None, None));
         }
@@ -238,7 +260,9 @@ impl Tasks {
         access: Access,
         work: Work,
     ) -> Result<()> {
-        ledger.data.remove(&data);
+        if let Some(start) = ledger.data.remove(&data).and_then(|entry| entry.registered) {
+            ledger.registered.remove(&start);
+        }
         self.enqueue(ledger, Job::new("write-back".into(), HOST, smallvec![(data, access)], work))
     }
 
@@ -293,7 +317,7 @@ impl Drop for Tasks {
         let ledger = self.ledger.get_mut();
         let (data, drafts) = (std::mem::take(&mut ledger.data), std::mem::take(&mut ledger.drafts));
         for (id, entry) in data {
-            let access = if entry.is_registered { Access::ReadWrite } else { Access::Write };
+            let access = if entry.registered.is_some() { Access::ReadWrite } else { Access::Write };
             _ = self.end(self.ledger(), id, access, Work::Destroy(None, None));
         }
         _ = self.post.send(Message::Stop);

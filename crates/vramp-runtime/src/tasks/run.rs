@@ -6,19 +6,30 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use vramp_device::Addr;
 
-use super::dispatch::Dispatcher;
+use super::chains::Ran;
+use super::dispatch::{Data, Dispatcher};
 use super::job::{Accesses, HOST, Job, Message, SERVED, Site, Work, call, discard, failure};
 use super::streams::{Lane, Points, TO_HOST};
 use super::{Access, Frame};
-use crate::{Error, Operation, Result, Use};
+use crate::{Error, Result, Use};
 
 /// How far a job has come.
 enum Turn {
     /// It has ended, after running this many tasks.
     Done(u64),
+    /// It has ended, and so have the tasks that were chained to it.
+    Chain(Ran),
     AwaitsDevices(Points),
     AwaitsWorker,
     OnWorker,
+}
+
+fn blame(job: &Job, error: Error) -> Arc<Error> {
+    Arc::new(if let Error::Task { .. } = error { error } else { failure(&job.name, error) })
+}
+
+pub(super) fn addresses(data: &Data, accesses: &Accesses, site: Site) -> SmallVec<[Addr; 4]> {
+    accesses.iter().map(|(id, _)| data[id].at(site).map_or(0, |replica| replica.address)).collect()
 }
 
 impl Dispatcher {
@@ -26,12 +37,18 @@ impl Dispatcher {
         let mut inputs = job.accesses.iter().filter(|(_, access)| access.reads());
         let turn = match inputs.find_map(|(id, _)| self.data[id].spoilt.clone()) {
             Some(earlier) => Err(earlier),
-            None => self.take_turn(number, &mut job).map_err(|error| {
-                Arc::new(if let Error::Task { .. } = error { error } else { failure(&job.name, error) })
-            }),
+            None => self.take_turn(number, &mut job).map_err(|error| blame(&job, error)),
         };
         match turn {
             Ok(Turn::Done(tasks)) => return self.finish(number, job, Ok(tasks)),
+            Ok(Turn::Chain(Ran { last, failure })) => {
+                for link in number..last {
+                    self.finish(link, job, Ok(1));
+                    job = self.order.take(link + 1);
+                }
+                let outcome = failure.map_or(Ok(1), |error| Err(blame(&job, error)));
+                return self.finish(last, job, outcome);
+            }
             Ok(Turn::AwaitsDevices(points)) => self.parked.push((number, points)),
             Ok(Turn::AwaitsWorker) => self.crews.entry(job.site).or_default().waiting.push(Reverse(number)),
             Ok(Turn::OnWorker) => {}
@@ -51,60 +68,45 @@ impl Dispatcher {
         match job.site {
             HOST => self.on_host(number, job),
             site if self.streams.members[site].bodies_block => self.on_blocking_member(number, job),
-            _ => self.on_stream(job).map(Turn::Done),
+            _ => self.on_stream(number, job),
         }
     }
 
-    /// The work that a job has to follow at its site, among the replicas that are there.
-    fn hazards(&self, job: &Job) -> Points {
+    /// The work that accesses at a site have to follow, among the replicas that are there.
+    fn hazards(&self, accesses: &Accesses, site: Site) -> Points {
         let mut points = Points::default();
-        for (id, access) in &job.accesses {
+        for (id, access) in accesses {
             let datum = &self.data[id];
-            points.add_all(&datum.at(job.site).unwrap_or(&datum.token).hazards(*access));
+            points.add_all(&datum.at(site).unwrap_or(&datum.token).hazards(*access));
         }
         points
     }
 
-    pub(super) fn addresses(&self, accesses: &Accesses, site: Site) -> SmallVec<[Addr; 4]> {
-        accesses.iter().map(|(id, _)| self.data[id].at(site).map_or(0, |replica| replica.address)).collect()
-    }
-
     fn uses(&self, job: &Job) -> SmallVec<[Use; 4]> {
-        self.addresses(&job.accesses, job.site).into_iter().map(Use::Buffer).collect()
+        addresses(&self.data, &job.accesses, job.site).into_iter().map(Use::Buffer).collect()
     }
 
-    fn on_stream(&mut self, job: &mut Job) -> Result<u64> {
+    fn on_stream(&mut self, number: u64, job: &mut Job) -> Result<Turn> {
+        let (last, accesses) = self.chain_from(number, job);
         // Graphs share their capture's streams, and so whatever libraries keep for each stream.
         let lane = match job.work {
             Work::Graph(_) => Lane::new(job.site, 0),
-            _ => self.streams.choose(job.site, &self.hazards(job)),
+            _ => self.streams.choose(job.site, &self.hazards(&accesses, job.site)),
         };
         self.bring_in(job, lane)?;
-        self.streams.follow(lane, &self.hazards(job))?;
+        self.streams.follow(lane, &self.hazards(&accesses, job.site))?;
         let uses = self.uses(job);
-        let outcome = match &mut job.work {
-            Work::Task(body, declared) => {
-                let (addresses, body) =
-                    (self.addresses(declared, job.site), body.as_mut().expect("it runs once"));
-                let run = |stream| {
-                    call(body, &Frame { member: Some(job.site), stream: Some(stream), addresses: &addresses })
-                };
-                self.streams.runtime(job.site).device().make_current()?;
-                let operation = Operation::keyed(0, "task");
-                let ran = self.streams.submit((job.site, lane), operation, &uses, run);
-                ran.and_then(|ran| ran.map(|()| 1).map_err(|cause| failure(&job.name, cause)))
-            }
+        let turn = match &job.work {
             Work::Graph(scope) => {
-                let scope = scope.clone();
-                self.launch_scope(&mut scope.lock(), job, lane, &uses)
+                self.launch_scope(&mut scope.clone().lock(), job, lane, &uses).map(Turn::Done)
             }
-            _ => unreachable!("other jobs are the host's"),
+            _ => Ok(Turn::Chain(self.run_chain((number, job), last, lane, &uses))),
         };
         // A body that failed may have queued some of its work.
         let end = self.streams.end_of(lane);
-        self.note_work(job, &end);
+        self.note_work(&accesses, job.site, &end);
         self.rooms[job.site].note_task(end);
-        outcome
+        turn
     }
 
     fn on_blocking_member(&mut self, number: u64, job: &mut Job) -> Result<Turn> {
@@ -167,17 +169,18 @@ impl Dispatcher {
 
     /// Gives a job whose replicas are held to a worker, once the work on them has run.
     fn start_when_clear(&mut self, number: u64, job: &mut Job) -> Result<Turn> {
-        let hazards = self.hazards(job);
+        let hazards = self.hazards(&job.accesses, job.site);
         if !self.have_passed(&hazards) {
             return Ok(Turn::AwaitsDevices(hazards));
         }
         self.fault.clone().map_or(Ok(()), Err)?;
         let Work::Task(body, declared) = &mut job.work else { return Ok(Turn::Done(0)) };
-        let (mut body, addresses) = (body.take().expect("it runs once"), self.addresses(declared, job.site));
+        let (mut body, addresses) =
+            (body.take().expect("it runs once"), addresses(&self.data, declared, job.site));
         let (member, uses) = (Some(job.site).filter(|&site| site != HOST), self.uses(job));
         let runtime = member.map(|site| self.streams.members[site].runtime.clone());
         // From here on, no other replica may be written over those that the body writes.
-        self.note_work(job, &Points::default());
+        self.note_work(&job.accesses, job.site, &Points::default());
         let (queue, post) = (self.number, self.post.clone());
         self.workers.post(Box::new(move || {
             SERVED.set(queue);
@@ -194,13 +197,13 @@ impl Dispatcher {
         Ok(Turn::OnWorker)
     }
 
-    /// Notes a job's reads and writes, which end at `end`.
-    fn note_work(&mut self, job: &Job, end: &Points) {
-        for &(id, access) in &job.accesses {
+    /// Notes reads and writes that end at `end`.
+    fn note_work(&mut self, accesses: &Accesses, site: Site, end: &Points) {
+        for &(id, access) in accesses {
             let datum = self.datum(id);
             datum.version += u64::from(access.writes());
             let version = datum.version;
-            let replica = if datum.bytes == 0 { &mut datum.token } else { datum.at_mut(job.site) };
+            let replica = if datum.bytes == 0 { &mut datum.token } else { datum.at_mut(site) };
             if access == Access::Read {
                 replica.read.add_all(end);
                 continue;
@@ -211,8 +214,8 @@ impl Dispatcher {
             if datum.replicas.len() > 1 {
                 self.drop_stale(id);
             }
-            if self.rooms.get(job.site).is_some_and(|room| room.is_told) {
-                self.streams.runtime(job.site).expect_change(address);
+            if self.rooms.get(site).is_some_and(|room| room.is_told) {
+                self.streams.runtime(site).expect_change(address);
             }
         }
     }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
-use vramp_device::Addr;
 use vramp_plan::tasks::lay_out;
 
 use super::dispatch::Dispatcher;
 use super::job::{Accesses, Job, Site, Work, call, failure, merged};
 use super::queue::{no_such, reader};
+use super::run::addresses;
 use super::streams::Lane;
 use super::{Access, Body, DataId, Frame, GraphId, Home, Name, Place, Task, Tasks};
 use crate::graphs::{Capture, Graph};
@@ -165,7 +164,7 @@ impl Dispatcher {
                 let point: Option<_> = points[earlier];
                 capture.wait(slot.lane, point.expect("it is awaited"))?;
             }
-            let addresses: SmallVec<[Addr; 4]> = self.addresses(&task.accesses, site);
+            let addresses = addresses(&self.data, &task.accesses, site);
             let frame = Frame { member: Some(site), stream: Some(lanes[slot.lane]), addresses: &addresses };
             call(&mut task.body, &frame).map_err(|cause| failure(&task.name, cause))?;
             points.push(slot.is_awaited.then(|| capture.mark(slot.lane)).transpose()?);

@@ -69,3 +69,19 @@ fn reading_what_was_never_written_names_it() {
     }
     rig.finish();
 }
+
+#[test]
+fn memory_is_registered_only_once() {
+    let (rig, mut words) = (Rig::new(&[16]), [0u64; 8]);
+    let start = words.as_mut_ptr() as u64;
+    // SAFETY: the words outlive the tasks.
+    let register = |name, first: u64, count: u64| unsafe {
+        rig.tasks.create(name, 8 * count, Home::Registered(start + 8 * first))
+    };
+    let middle = register("middle", 2, 3).unwrap();
+    assert!(register("left", 0, 2).is_ok() && register("right", 5, 3).is_ok());
+    assert!(register("again", 4, 1).unwrap_err().to_string().contains("overlaps that of data \"middle\""));
+    rig.tasks.destroy(middle).unwrap();
+    assert!(register("again", 4, 1).is_ok());
+    rig.finish();
+}

@@ -77,3 +77,20 @@ fn a_body_cannot_wait_for_its_own_queue() {
         assert!(rig.tasks.wait().unwrap_err().to_string().contains("its own queue"));
     }
 }
+
+#[test]
+fn a_failure_in_a_chain_spoils_only_what_comes_after_it() {
+    let rig = Rig::new(&[16]);
+    let [a, b] = rig.filled(2, || Home::Temporary)[..] else { unreachable!() };
+    let gate = rig.gate();
+    rig.run(Place::Any, &[(a, ReadWrite), (b, ReadWrite)], |words| words[0][0] = 7);
+    let (accesses, body) =
+        ([(a, Read), (b, ReadWrite)][..].into(), Box::new(|_: &Frame<'_>| Err("no".into())));
+    rig.tasks.submit(Task { name: "second".into(), place: Place::Any, accesses, body }).unwrap();
+    rig.run(Place::Any, &[(a, Write), (b, Write)], |words| words.iter_mut().for_each(|words| words[0] = 9));
+    rig.run(Place::Any, &[(a, ReadWrite), (b, Read)], |words| words[0][0] += words[1][0]);
+    drop(gate);
+    assert_eq!(rig.tasks.wait().unwrap_err().to_string(), "task \"second\" failed: no");
+    assert_eq!(rig.read(a).unwrap()[0], 18);
+    rig.finish();
+}

@@ -78,3 +78,22 @@ fn a_scope_runs_as_often_as_it_is_submitted() {
     rig.tasks.destroy_graph(scope).unwrap();
     rig.finish();
 }
+
+#[test]
+fn a_chain_is_one_piece_of_work_unless_that_would_cost_overlap() {
+    let (rig, both) = (Rig::new(&[16]), Arc::new(Barrier::new(2)));
+    let [a, b, c] = rig.filled(3, || Home::Temporary)[..] else { unreachable!() };
+    let (gate, before) = (rig.gate(), rig.stats(0).launches);
+    for (from, to) in [(a, b), (b, a)].repeat(100) {
+        rig.run(Place::Any, &[(from, Read), (to, Write)], |words| words[1][0] = words[0][0] + 1);
+    }
+    for to in [b, c] {
+        let both = both.clone();
+        rig.run(Place::Any, &[(a, Read), (to, Write)], move |_| _ = both.wait());
+    }
+    drop(gate);
+    rig.tasks.wait().unwrap();
+    assert!(rig.stats(0).launches - before <= 8);
+    assert_eq!(rig.read(a).unwrap()[0], 200);
+    rig.finish();
+}

@@ -46,9 +46,13 @@ fn random_tasks_are_right_on_any_devices() {
         let budgets = &[rng.u64(10..20), rng.u64(10..40), 12][..rng.usize(1..4)];
         let rig = Rig::with(budgets, if seed % 4 == 1 { 0 } else { u64::MAX }, seed % 3 == 2);
         let mut items: Vec<_> = (0..40).map(|_| new_item(&rig, &lender, &mut rng)).collect();
+        let mut count = 1;
         for salt in 0..400 {
-            rng.shuffle(&mut items);
-            let count = rng.usize(1..4);
+            // Now and then comes a chain on the same data.
+            if salt % 100 < 70 || rng.u8(..8) == 0 {
+                rng.shuffle(&mut items);
+                count = rng.usize(1..4);
+            }
             let mut mode = |item: &mut Item| match std::mem::replace(&mut item.is_written, true) {
                 true => rng.choice([Access::Read, Access::Read, Access::Write, Access::ReadWrite]).unwrap(),
                 false => Access::Write,
@@ -61,7 +65,8 @@ fn random_tasks_are_right_on_any_devices() {
                 &mut items[..count].iter_mut().map(|item| &mut item.model[..]).collect::<Vec<_>>(),
             );
             let places = [Place::Host, Place::Any, Place::Any, Place::Member(rng.usize(..budgets.len()))];
-            rig.run(rng.choice(places).unwrap(), &accesses, move |words| mix(salt, &modes, words));
+            let place = if salt % 100 < 70 { rng.choice(places).unwrap() } else { Place::Member(0) };
+            rig.run(place, &accesses, move |words| mix(salt, &modes, words));
             match rng.u8(..60) {
                 0 if !items[0].model.is_empty() => {
                     assert!(rig.read(items[0].id).unwrap() == items[0].model, "seed {seed}")

@@ -161,6 +161,31 @@ static void threads_on_one_executable(void) {
     EXPECT_COUNTS(199, 199, 1);
 }
 
+static int mix_c_into(const vramp_frame *frame, void *to) {
+    Mix p = {((Buffer *)to)->at, c.at, LEN};
+    return cu.LaunchKernel(mix_kernel, ONE_THREAD, frame->stream, (void *[]){&p.to, &p.from, &p.len}, NULL);
+}
+
+/* A scope's kernels name buffers that it does not declare, as a library's do with its workspace. */
+static void undeclared_buffers(void) {
+    Buffer *all[] = {&a, &b, &c};
+    vramp_tasks tasks;
+    vramp_scope scope;
+    for (size_t i = 0; i < COUNT(all) && !sees_launches; i++) OK(vramp_pin((void *)all[i]->at));
+    OK(vramp_tasks_create(NULL, 0, &tasks));
+    OK(vramp_scope_create(tasks, 0, &scope));
+    for (int i = 0; i < 2; i++)
+        OK(vramp_scope_add(tasks, scope, &(vramp_task){.body = mix_c_into, .user = all[i]}, sizeof(vramp_task)));
+    for (int round = 0; round < 3; round++) {
+        if (sees_launches) push_all_out();
+        OK(vramp_scope_submit(tasks, scope));
+        OK(vramp_tasks_wait(tasks));
+        mix_models(a, c), mix_models(b, c);
+    }
+    OK(vramp_tasks_destroy(tasks));
+    EXPECT_COUNTS(2, 0, 1);
+}
+
 static void refusals(void) {
     void *stray = &stray;
     EXPECT(vramp_graph_launch(0, NULL, NULL, 0, stream) == VRAMP_ERROR_INVALID);
@@ -178,7 +203,7 @@ void run(void) {
     stream = new_stream();
     a = paged(LEN), b = paged(LEN), c = paged(LEN);
     void (*parts[])(void) = {updates, refused_updates, graphs_that_allow_one_executable, bounds,
-                             in_flight, threads_on_one_executable, refusals};
+                             in_flight, threads_on_one_executable, undeclared_buffers, refusals};
     for (size_t i = 0; i < COUNT(parts); i++) {
         parts[i]();
         expect_model(a), expect_model(b), expect_model(c);
