@@ -98,7 +98,7 @@ fn destroy(tasks: RawTasks) -> Result<()> {
     // Registered memory must be free on return, so the calls of other threads end first.
     loop {
         match Arc::try_unwrap(shared) {
-            Ok(queue) => return Ok(queue.tasks.wait()?),
+            Ok(queue) => return Ok(queue.tasks.close()?),
             Err(still) => shared = still,
         }
         std::thread::sleep(POLL_INTERVAL);

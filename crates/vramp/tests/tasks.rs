@@ -66,6 +66,16 @@ fn lists_nest_and_a_vec_comes_back_even_after_its_queue() -> Result<()> {
 }
 
 #[test]
+fn a_vec_does_not_hide_a_failure_that_its_queue_ended_with() -> Result<()> {
+    let (tasks, _) = start()?;
+    let x = tasks.data("x", vec![1u8])?;
+    tasks.task("solve").run(x.read_write(), |_, _| Err("no pivot".into()))?;
+    drop(tasks);
+    assert!(x.into_vec().unwrap_err().to_string().contains("no pivot"));
+    Ok(())
+}
+
+#[test]
 fn misuse_is_refused_and_the_body_dropped() -> Result<()> {
     let ((tasks, _), (other, _), witness) = (start()?, start()?, Arc::new(()));
     let (x, unwritten) = (tasks.data("x", vec![1u8])?, tasks.temporary::<u8>("unwritten", 1)?);

@@ -31,6 +31,8 @@ pub(super) type Data = FxHashMap<DataId, Box<Datum>>;
 #[derive(Default)]
 pub(super) struct Crew {
     pub free: usize,
+    /// The size of the replicas that its jobs hold.
+    pub held_bytes: u64,
     pub waiting: BinaryHeap<Reverse<u64>>,
 }
 
@@ -163,12 +165,14 @@ impl Dispatcher {
 
     /// Ends a job that is out of the queue, with the number of tasks that it ran or with its failure.
     pub fn finish(&mut self, number: u64, job: Job, outcome: std::result::Result<u64, Arc<Error>>) {
+        let mut let_go = 0;
         for &(id, access) in &job.accesses {
             let datum = self.datum(id);
             let index = datum.uses.partition_point(|&(earlier, ..)| earlier < number);
             datum.uses.remove(index);
             if job.is_holding && datum.bytes > 0 {
                 datum.at_mut(job.site).holders -= 1;
+                let_go += if datum.at_mut(job.site).holders == 0 { datum.bytes } else { 0 };
             }
             if let Some(error) = outcome.as_ref().err().filter(|_| access.writes()) {
                 (datum.version, datum.spoilt) = (datum.version + 1, Some(error.clone()));
@@ -176,10 +180,12 @@ impl Dispatcher {
             }
         }
         // A job that was resumed for a free worker may have failed without taking it.
-        if job.has_worker || outcome.is_err() {
+        if job.has_worker || job.is_holding || outcome.is_err() {
             let crew = self.crews.get_mut(&job.site).expect("each site has a crew");
             crew.free += usize::from(job.has_worker);
-            crew.waiting.pop().into_iter().for_each(|Reverse(next)| self.order.resume(next));
+            crew.held_bytes -= let_go;
+            let next = std::iter::from_fn(|| crew.waiting.pop()).take(crew.free);
+            next.for_each(|Reverse(next)| self.order.resume(next));
         }
         let is_task = matches!(job.work, Work::Task(..) | Work::Graph(_));
         match &outcome {

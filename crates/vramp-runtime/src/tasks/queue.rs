@@ -302,6 +302,13 @@ impl Tasks {
         Self::ask(|reply| self.post.send(Message::Wait(reply)))
     }
 
+    /// Does what dropping it does, and gives the first failure of a task or of a write-back.
+    pub fn close(self) -> Result<()> {
+        let waited = self.wait();
+        let registered: Vec<_> = self.ledger().registered.values().map(|&(_, id)| id).collect();
+        waited.and(registered.into_iter().try_for_each(|id| self.push(id)).and(self.wait()))
+    }
+
     /// Its figures, which are complete after a wait.
     pub fn stats(&self) -> TaskStats {
         *self.post.stats.lock()

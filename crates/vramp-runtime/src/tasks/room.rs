@@ -61,7 +61,7 @@ impl Room {
 
 impl Dispatcher {
     /// How data of `bytes` is allocated at `site`, the VRAM that it then takes, and the VRAM that all may take.
-    fn measure(&self, site: Site, bytes: u64) -> (Layout, u64, u64) {
+    pub(super) fn measure(&self, site: Site, bytes: u64) -> (Layout, u64, u64) {
         let levels = self.streams.runtime(site).levels();
         let others = levels.live.saturating_sub(self.rooms[site].live_bytes).min(levels.limit / 4 * 3);
         let capacity = (levels.limit - others).saturating_sub(SPARE_PAGES * levels.page_bytes);

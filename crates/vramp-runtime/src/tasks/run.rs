@@ -110,7 +110,7 @@ impl Dispatcher {
     }
 
     fn on_blocking_member(&mut self, number: u64, job: &mut Job) -> Result<Turn> {
-        if !self.take_worker(job) {
+        if (!job.is_holding && self.is_crowded_out(job)) || !self.take_worker(job) {
             return Ok(Turn::AwaitsWorker);
         }
         if !job.is_holding {
@@ -119,6 +119,19 @@ impl Dispatcher {
             self.hold(job);
         }
         self.start_when_clear(number, job)
+    }
+
+    /// The size of a job's data that no job holds at its site.
+    fn unheld_bytes(&self, job: &Job) -> u64 {
+        let data = job.accesses.iter().map(|(id, _)| &self.data[id]);
+        let unheld = data.filter(|datum| datum.at(job.site).is_none_or(|replica| replica.holders == 0));
+        unheld.fold(0, |sum, datum| sum.saturating_add(datum.bytes))
+    }
+
+    /// Whether a job's data has no room beside that of the running bodies, which cannot be evicted.
+    fn is_crowded_out(&self, job: &Job) -> bool {
+        let (held, more) = (self.crews[&job.site].held_bytes, self.unheld_bytes(job));
+        held > 0 && more > 0 && held.saturating_add(more) > self.measure(job.site, 0).2
     }
 
     fn on_host(&mut self, number: u64, job: &mut Job) -> Result<Turn> {
@@ -159,6 +172,8 @@ impl Dispatcher {
 
     fn hold(&mut self, job: &mut Job) {
         job.is_holding = true;
+        let more = self.unheld_bytes(job);
+        self.crews.entry(job.site).or_default().held_bytes += more;
         for &(id, _) in &job.accesses {
             Some(self.datum(id))
                 .filter(|datum| datum.bytes > 0)

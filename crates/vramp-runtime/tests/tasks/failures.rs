@@ -94,3 +94,22 @@ fn a_failure_in_a_chain_spoils_only_what_comes_after_it() {
     assert_eq!(rig.read(a).unwrap()[0], 18);
     rig.finish();
 }
+
+#[test]
+fn closing_reports_a_write_back_that_fails() {
+    for (is_lost, expected) in [(false, Some(7)), (true, None)] {
+        let (rig, mut words) = (Rig::new(&[16]), vec![1u64; WORDS]);
+        let data = rig.data("data", WORDS, Home::Registered(words.as_mut_ptr() as u64));
+        rig.run(Place::Any, &[(data, ReadWrite)], |words| words[0][0] = 7);
+        rig.tasks.wait().unwrap();
+        if is_lost {
+            // The runtime refuses to copy from a buffer that has gone.
+            let (send, address) = std::sync::mpsc::channel();
+            rig.run(Place::Any, &[(data, Read)], move |words| send.send(words[0].as_ptr() as u64).unwrap());
+            rig.tasks.wait().unwrap();
+            // SAFETY: no work uses it.
+            unsafe { rig.runtimes[0].free(address.recv().unwrap(), None) }.unwrap();
+        }
+        assert_eq!(rig.tasks.close().ok().map(|()| words[0]), expected);
+    }
+}

@@ -1,9 +1,9 @@
 //! Data that outgrows a budget.
 
-use vramp_runtime::tasks::Access::{Read, Write};
+use vramp_runtime::tasks::Access::{Read, ReadWrite, Write};
 use vramp_runtime::tasks::{DataId, Home, Place};
 
-use crate::rig::{Lender, PAGE, Rig};
+use crate::rig::{Lender, PAGE, Rig, WORDS};
 
 const ROUNDS: u64 = 10;
 
@@ -60,4 +60,17 @@ fn a_peer_with_room_takes_what_is_evicted() {
     assert!(stats.bytes_between_devices >= ROUNDS * 26 * PAGE, "{stats:?}");
     assert_eq!([stats.peak_host_bytes, rig.stats(0).peak_host_bytes, rig.stats(1).peak_host_bytes], [0; 3]);
     rig.finish();
+}
+
+#[test]
+fn bodies_that_block_take_turns_when_their_data_does_not_fit_together() {
+    let (rig, mut homes) = (Rig::with(&[16], 0, true), vec![vec![1u64; 10 * WORDS]; 4]);
+    for home in &mut homes {
+        let data = rig.data("data", home.len(), Home::Registered(home.as_mut_ptr() as u64));
+        rig.run(Place::Any, &[(data, ReadWrite)], |words| words[0].fill(2));
+    }
+    rig.tasks.wait().unwrap();
+    assert_eq!(rig.stats(0).peak_live_bytes, 10 * PAGE);
+    rig.finish();
+    assert!(homes.concat().iter().all(|&word| word == 2));
 }

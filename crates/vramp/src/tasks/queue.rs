@@ -9,7 +9,8 @@ use super::{HostTask, Task, TaskStats};
 use crate::{Device, Error, ErrorKind, Result, c, check, get};
 
 /// A queue of tasks over some devices. Dropping it waits for them; call [`Tasks::wait`] first to hear
-/// of failures. Its data and scopes then only give errors, but for [`into_vec`](super::Data::into_vec).
+/// of failures. Its data and scopes then only give errors, but for [`into_vec`](super::Data::into_vec),
+/// which gives any failure that no wait has.
 #[derive(Debug)]
 pub struct Tasks(pub(super) Arc<Queue>);
 
@@ -19,8 +20,8 @@ pub(super) struct Queue {
     /// What was dropped where it could not be destroyed, such as in a body.
     orphans: Mutex<Vec<Orphan>>,
     has_orphans: AtomicBool,
-    /// Whether vramp has let go of all its memory.
-    has_ended: Mutex<bool>,
+    /// How it ended, once vramp has let go of all its memory.
+    end: Mutex<Option<Result<()>>>,
 }
 
 type Destroy = unsafe extern "C" fn(c::RawTasks, u64) -> c::Status;
@@ -46,8 +47,8 @@ fn has_destroyed(status: c::Status) -> bool {
 impl Queue {
     /// Destroys data or a scope. The outer error means that vramp may still be using it.
     pub fn destroy(&self, destroy: Destroy, raw: u64) -> Result<Result<()>> {
-        if *self.has_ended.lock().unwrap_or_else(PoisonError::into_inner) {
-            return Ok(Ok(()));
+        if let Some(end) = &*self.end.lock().unwrap_or_else(PoisonError::into_inner) {
+            return Ok(end.clone());
         }
         // SAFETY: the call takes plain numbers.
         match unsafe { destroy(self.raw, raw) } {
@@ -88,8 +89,8 @@ impl Tasks {
         let numbers: Vec<c_int> = devices.iter().map(|device| device.number).collect();
         // SAFETY: the list is that long, and the call writes its result.
         let raw = unsafe { get(|tasks| c::vramp_tasks_create(numbers.as_ptr(), numbers.len(), tasks)) }?;
-        let (orphans, has_orphans, has_ended) = Default::default();
-        Ok(Tasks(Arc::new(Queue { raw, orphans, has_orphans, has_ended })))
+        let (orphans, has_orphans, end) = Default::default();
+        Ok(Tasks(Arc::new(Queue { raw, orphans, has_orphans, end })))
     }
 
     /// Begins a task for a device.
@@ -131,7 +132,7 @@ impl Drop for Tasks {
         // SAFETY: the call takes a plain number.
         match unsafe { c::vramp_tasks_destroy(self.0.raw) } {
             status if has_destroyed(status) => {
-                *self.0.has_ended.lock().unwrap_or_else(PoisonError::into_inner) = true;
+                *self.0.end.lock().unwrap_or_else(PoisonError::into_inner) = Some(check(status));
                 self.0.has_orphans.store(true, Relaxed);
                 self.0.sweep();
             }
