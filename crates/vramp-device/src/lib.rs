@@ -5,6 +5,7 @@ pub mod cuda;
 mod error;
 pub mod graphs;
 pub mod hash;
+pub mod reduce;
 pub mod storage;
 
 pub use error::{Error, Result};
