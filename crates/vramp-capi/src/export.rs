@@ -79,18 +79,22 @@ impl Forward {
     }
 }
 
-/// Runs a body. After a panic the runtime cannot be trusted, so every call fails.
+/// Runs a body, and keeps its error for the program to ask for.
 pub fn guard(body: &mut dyn FnMut() -> Result<()>) -> Status {
+    guarded(body).map_or_else(report, |()| VRAMP_OK)
+}
+
+/// Runs a body. After a panic the runtime cannot be trusted, so every call fails.
+pub(crate) fn guarded(body: &mut dyn FnMut() -> Result<()>) -> Result<()> {
     static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
-    let outcome = match (alone::is_forked(), HAS_PANICKED.load(Relaxed)) {
+    match (alone::is_forked(), HAS_PANICKED.load(Relaxed)) {
         (true, _) => Err(Error::forked()),
         (_, true) => Err(Error::internal()),
         _ => catch_unwind(AssertUnwindSafe(|| host::get().guard(body))).unwrap_or_else(|_| {
             HAS_PANICKED.store(true, Relaxed);
             Err(Error::internal())
         }),
-    };
-    outcome.map_or_else(report, |()| VRAMP_OK)
+    }
 }
 
 /// The version of the runtime in use.

@@ -66,6 +66,18 @@ pub(crate) fn get() -> &'static dyn Host {
     ATTACHED.get().copied().unwrap_or(&Alone)
 }
 
+/// Runs `body` as a call of the interface is run, for code that is linked with this copy.
+pub fn guarded(body: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+    // The search is what attaches the preload.
+    preload_elsewhere();
+    crate::export::guarded(body)
+}
+
+/// Calls the host's [`Host::set_guarded`].
+pub fn set_guarded(is_guarded: bool) -> bool {
+    get().set_guarded(is_guarded)
+}
+
 /// The preload, as another copy of this code sees it.
 pub(crate) struct Preload {
     library: usize,

@@ -1,0 +1,68 @@
+//! Why an MPI call failed, and how the program hears of it.
+
+use std::fmt;
+
+use vramp_capi::VRAMP_ERROR_OUT_OF_MEMORY;
+use vramp_capi::figures::say;
+
+use crate::{Mpi, Word};
+
+/// A call's outcome.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failed call.
+#[derive(Debug)]
+pub enum Error {
+    /// The library gave this code, and has called the error handler itself.
+    Native(i32),
+    /// The call cannot be made like this.
+    Unsupported(String),
+    /// vramp itself failed.
+    Own(Box<vramp_capi::Error>),
+}
+
+impl Error {
+    /// A call that cannot be made like this. The text follows the call's name.
+    pub fn unsupported(text: impl ToString) -> Error {
+        Error::Unsupported(text.to_string())
+    }
+
+    /// The outcome that a code of the library stands for.
+    pub fn check(code: i32) -> Result<()> {
+        if code == 0 { Ok(()) } else { Err(Error::Native(code)) }
+    }
+}
+
+impl<Cause: Into<vramp_capi::Error>> From<Cause> for Error {
+    fn from(cause: Cause) -> Error {
+        Error::Own(Box::new(cause.into()))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Error::Native(code) => write!(f, "the MPI library gave error {code}"),
+            Error::Unsupported(text) => f.write_str(text),
+            Error::Own(error) => error.fmt(f),
+        }
+    }
+}
+
+impl Mpi {
+    /// Says why `call` failed, calls the error handler of `comm` or else the world's, and gives the
+    /// code. The library's own errors have been through all that.
+    #[cold]
+    pub fn fail(&self, call: &str, comm: Option<Word>, error: Error) -> i32 {
+        let code = match &error {
+            Error::Native(code) => return *code,
+            Error::Unsupported(_) => self.err_unsupported,
+            Error::Own(error) if error.status() == VRAMP_ERROR_OUT_OF_MEMORY => self.err_no_memory,
+            Error::Own(_) => self.err_other,
+        };
+        say(format_args!("{call}: {error}"));
+        // SAFETY: the library checks the handle, as it would have in the call that failed.
+        _ = unsafe { native!(PMPI_Comm_call_errhandler(comm.unwrap_or(self.comm_world), code)) };
+        code
+    }
+}

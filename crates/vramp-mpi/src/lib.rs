@@ -1,0 +1,19 @@
+//! MPI calls on device memory, over the MPI library that the program already has.
+//!
+//! Each call that takes a buffer is exported as `MPI_X` and `PMPI_X`, and goes straight on to the
+//! library unless device memory is involved. One build serves every known ABI, since all arguments
+//! travel as machine words.
+
+#[macro_use]
+pub mod export;
+
+pub mod abi;
+mod error;
+pub mod large;
+
+pub use abi::{Mpi, mpi};
+pub use error::{Error, Result};
+pub use export::Call;
+
+/// An argument of an MPI call. Of an `int`, and of MPICH's handles, only the low half is defined.
+pub type Word = usize;
