@@ -43,3 +43,11 @@ def test_sizes_may_be_text(runtime):
     for text, cause in (("8 apples", "not a size"), ("50%", "a share")):
         with pytest.raises(vramp.InvalidError, match=cause):
             vramp.trim(text)
+
+
+def test_data_inside_a_list_is_refused(runtime):
+    with vramp.Tasks() as tasks:
+        data = tasks.empty((1,), "int32")
+        for hidden in ([data.write()], {"out": data}):
+            with pytest.raises(TypeError, match="inside a list"):
+                tasks.submit(print, hidden)

@@ -212,6 +212,11 @@ class Tasks:
             if isinstance(argument, Data):
                 raise TypeError(f"say how the task uses `{argument._name}`: read(), write() or read_write()")
             if not isinstance(argument, Access):
+                items = list(argument.values()) if isinstance(argument, dict) else argument
+                if isinstance(items, (list, tuple)) and any(isinstance(it, (Access, Data)) for it in items):
+                    raise TypeError(
+                        "data inside a list or dict orders nothing; pass each access as an argument"
+                    )
                 bound.append(argument)
                 continue
             data, mode = argument

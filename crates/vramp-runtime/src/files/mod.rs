@@ -24,8 +24,8 @@ pub(crate) use workers::Workers;
 use crate::gds::Gds;
 use crate::{Config, Result, Stats};
 
-/// The size of a piece, unless pages are smaller. For the same staging, more pieces beat larger ones.
-const PIECE_BYTES: u64 = 2 << 20;
+/// The size of a piece, unless pages are smaller. Smaller ones cost too many driver calls.
+const PIECE_BYTES: u64 = 4 << 20;
 /// How many pieces are under way at once.
 const DEPTH: usize = 32;
 

@@ -15,6 +15,8 @@ use crate::{Error, Result};
 
 /// Reading over this many unwanted bytes costs less than another request.
 const LONGEST_GAP: u64 = 64 << 10;
+/// A disk gains from a deeper queue, but this many threads fill the link from the page cache.
+const MOST_CACHED_READS: usize = 16;
 /// How long a transfer waits for a stream that does not move.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// The least and the most time between two looks at a stream.
@@ -99,10 +101,11 @@ impl Files {
     ) -> Result<Vec<Part>> {
         let (pieces, mut left) = (cut(parts, way.staging.piece_bytes, LONGEST_GAP), Vec::new());
         let (mut waiting, mut pace) = (&pieces[..], Pace(Instant::now()));
-        let is_alone = way.is_alone(&pieces);
+        let (is_alone, mut is_cached) = (way.is_alone(&pieces), true);
         self.workers.with_crew(|crew| {
             while !waiting.is_empty() || !crew.is_idle() {
-                let started = way.next_piece(&mut waiting, &mut left, target)?;
+                let has_room = !is_cached || crew.running() < MOST_CACHED_READS;
+                let started = if has_room { way.next_piece(&mut waiting, &mut left, target)? } else { None };
                 let pause = pace.pause(started.is_some(), crew.is_idle())?;
                 if let Some((piece, mut lease)) = started {
                     crew.start(is_alone, move || Ok((piece, (way.file_side)(&mut lease, piece)?, lease)));
@@ -114,7 +117,7 @@ impl Files {
                         unsafe { self.copy(piece, &mut lease, target, |device, staged| (device, staged)) }?;
                     }
                     self.count(route, piece, &mut left);
-                    pace = Pace(Instant::now());
+                    (pace, is_cached) = (Pace(Instant::now()), route == Some(Route::CachedRead));
                     ended = crew.next(Duration::ZERO)?;
                 }
             }

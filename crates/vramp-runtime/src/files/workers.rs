@@ -119,6 +119,10 @@ impl<'a, T: Send + 'a> Crew<'a, T> {
         self.workers.post(unsafe { std::mem::transmute::<Job<'a>, Job<'static>>(job) });
     }
 
+    pub fn running(&self) -> usize {
+        self.running
+    }
+
     pub fn is_idle(&self) -> bool {
         self.running == 0
     }

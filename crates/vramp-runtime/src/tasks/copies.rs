@@ -1,6 +1,7 @@
 //! Making replicas current, and letting go of those that are not.
 
 use smallvec::SmallVec;
+use vramp_device::Addr;
 
 use super::datum::Replica;
 use super::dispatch::Dispatcher;
@@ -11,6 +12,7 @@ use crate::{Operation, Result, Use};
 
 /// Data whose host memory is yet to be released is looked at this many at a time.
 const RELEASES_PER_LOOK: usize = 16;
+const PIECES_PER_BUDGET: u64 = 8;
 
 impl Dispatcher {
     /// Gives a job a replica of each of its data on its member, current if it is read. Its work goes on `lane`.
@@ -85,26 +87,19 @@ impl Dispatcher {
         let (source, target) = (datum.at_mut(from).address, datum.at_mut(to).address);
         self.streams.follow(lane, &hazards)?;
 
-        let (streams, uses) = (&self.streams, [source, target].map(|start| Use::Bytes(start..start + bytes)));
-        let device = streams.runtime(lane.site()).device();
-        // SAFETY: the submissions keep replicas on members mapped, and those on the host outlast their work.
-        let copy = |stream| unsafe { device.copy(target, source, bytes, stream) };
-        let (queued, moved) = match (from, to) {
-            (HOST, _) => {
-                (streams.submit((to, lane), Operation::COPY_IN, &uses, copy), &mut self.stats.bytes_to_device)
-            }
-            (_, HOST) => (
-                streams.submit((from, lane), Operation::COPY_OUT, &uses, copy),
-                &mut self.stats.bytes_to_host,
-            ),
-            // Every thread nests runtimes in the order of their devices.
-            _ => {
-                let inner = |_| streams.submit((from.max(to), lane), Operation::COPY_WITHIN, &uses, copy);
-                let queued = streams.submit((from.min(to), lane), Operation::COPY_WITHIN, &uses, inner);
-                (queued.and_then(|inner| inner), &mut self.stats.bytes_between_devices)
-            }
+        // In pieces, so that data can leave a device whose budget has become too small for it.
+        let limit = |site: Site| self.streams.runtime(site).levels().limit;
+        let limit = [from, to].into_iter().filter(|&site| site != HOST).map(limit).min().unwrap_or(0);
+        let piece = (limit / PIECES_PER_BUDGET).max(1).next_power_of_two();
+        let queued = (0..bytes).step_by(piece as usize).try_for_each(|start| {
+            self.copy_piece([(from, source + start), (to, target + start)], piece.min(bytes - start), lane)
+        });
+        let moved = match (from, to) {
+            (HOST, _) => &mut self.stats.bytes_to_device,
+            (_, HOST) => &mut self.stats.bytes_to_host,
+            _ => &mut self.stats.bytes_between_devices,
         };
-        let queued = queued.and_then(|copied| Ok(copied?)).inspect(|()| *moved += bytes);
+        *moved += if queued.is_ok() { bytes } else { 0 };
 
         let end = self.streams.end_of(lane);
         let datum = self.datum(id);
@@ -113,6 +108,26 @@ impl Dispatcher {
         let target = datum.at_mut(to);
         (target.version, target.written, target.read) = (version, end, Points::default());
         queued
+    }
+
+    fn copy_piece(
+        &self,
+        [(from, source), (to, target)]: [(Site, Addr); 2],
+        bytes: u64,
+        lane: Lane,
+    ) -> Result<()> {
+        let (streams, uses) = (&self.streams, [source, target].map(|start| Use::Bytes(start..start + bytes)));
+        let device = streams.runtime(lane.site()).device();
+        // SAFETY: the submissions keep replicas on members mapped, and those on the host outlast their work.
+        let copy = |stream| unsafe { device.copy(target, source, bytes, stream) };
+        Ok(match (from, to) {
+            (HOST, _) => streams.submit((to, lane), Operation::COPY_IN, &uses, copy),
+            (_, HOST) => streams.submit((from, lane), Operation::COPY_OUT, &uses, copy),
+            // Every thread nests runtimes in the order of their devices.
+            _ => streams.submit((from.min(to), lane), Operation::COPY_WITHIN, &uses, |_| {
+                streams.submit((from.max(to), lane), Operation::COPY_WITHIN, &uses, copy)
+            })?,
+        }??)
     }
 
     /// Frees the replicas that are out of date, but for those whose address something relies on.

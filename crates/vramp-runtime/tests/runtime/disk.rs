@@ -151,12 +151,15 @@ fn a_flipped_bit_never_reaches_the_program() {
     let (rig, dir) = rig(8, 4, 100);
     let mut arrays = rig.filled(30, ARRAY);
     let (file, mut byte) = (spill_file(dir.path()), [0]);
-    file.read_exact_at(&mut byte, 100).unwrap();
-    file.write_all_at(&[byte[0] ^ 16], 100).unwrap();
+    // Any one frame may be spare, or hold a page that is in memory too.
+    for at in (0..10).map(|frame| frame * PAGE + 100) {
+        file.read_exact_at(&mut byte, at).unwrap();
+        file.write_all_at(&[byte[0] ^ 16], at).unwrap();
+    }
     let errors: Vec<_> =
         arrays.chunks_mut(1).filter_map(|array| rig.launch(0, array, |_| {}).err()).collect();
-    assert_eq!(errors.len(), 1, "{errors:?}");
-    assert_names(&errors[0], &dir, "fails its checksum");
+    assert!((1..=10).contains(&errors.len()), "{errors:?}");
+    errors.iter().for_each(|error| assert_names(error, &dir, "fails its checksum"));
     rig.finish();
 }
 

@@ -192,14 +192,14 @@ fn a_read_lands_between_its_neighbours_without_waiting_for_them() {
 
 #[test]
 fn a_queue_that_is_held_up_takes_bounded_staging_and_stops_no_other() {
-    let rig = Rig::new(config(64, 0));
-    let (first, second) = (rig.pair(0, 30 * PAGE), rig.pair(1, 20 * PAGE));
+    let rig = Rig::new(config(100, 0));
+    let (first, second) = (rig.pair(0, 50 * PAGE), rig.pair(1, 20 * PAGE));
     let (mailboxes, gate) = (rig.device.count("create_mailbox"), rig.hold_up());
     std::thread::scope(|scope| {
         scope.spawn(|| rig.read_on(0, &first.file, &[first.whole]).unwrap());
-        eventually("staging ran out", || rig.runtime.stats().file_read_bytes == 16 * PAGE);
+        eventually("staging ran out", || rig.runtime.stats().file_read_bytes == 32 * PAGE);
         rig.read_on(1, &second.file, &[second.whole]).unwrap();
-        assert_eq!(rig.device.count("create_mailbox") - mailboxes, 17);
+        assert_eq!(rig.device.count("create_mailbox") - mailboxes, 33);
         drop(gate);
     });
     rig.synchronize().unwrap();
@@ -286,19 +286,19 @@ fn a_disk_that_fails_is_named_and_no_wrong_byte_lands() {
 
 #[test]
 fn a_source_that_shrinks_or_changes_midway_gives_none_of_its_new_bytes() {
-    for now in [30 * PAGE, 17 * PAGE + 1] {
+    for now in [46 * PAGE, 33 * PAGE + 1] {
         let rig = Rig::new(config(64, 0));
-        let (pair, gate) = (rig.pair(0, 30 * PAGE), rig.hold_up());
+        let (pair, gate) = (rig.pair(0, 46 * PAGE), rig.hold_up());
         let result = std::thread::scope(|scope| {
             let reader = scope.spawn(|| rig.read_on(0, &pair.file, &[pair.whole]));
-            eventually("staging ran out", || rig.runtime.stats().file_read_bytes == 16 * PAGE);
+            eventually("staging ran out", || rig.runtime.stats().file_read_bytes == 32 * PAGE);
             fs::write(&pair.path, random(1, now)).unwrap();
             drop(gate);
             reader.join().unwrap()
         });
-        assert_eq!(pair.cause_of(result), Cause::Changed { was: 30 * PAGE, now });
+        assert_eq!(pair.cause_of(result), Cause::Changed { was: 46 * PAGE, now });
         let mut wanted = pair.contents.clone();
-        wanted[16 * PAGE as usize..].fill(0);
+        wanted[32 * PAGE as usize..].fill(0);
         assert!(rig.bytes_of(pair.whole) == wanted);
         rig.finish();
     }

@@ -74,3 +74,14 @@ fn bodies_that_block_take_turns_when_their_data_does_not_fit_together() {
     rig.finish();
     assert!(homes.concat().iter().all(|&word| word == 2));
 }
+
+#[test]
+fn data_leaves_a_budget_that_has_become_too_small_for_it() {
+    let (rig, mut words) = (Rig::new(&[64]), vec![1u64; 40 * WORDS]);
+    let data = rig.data("data", words.len(), Home::Registered(words.as_mut_ptr() as u64));
+    rig.run(Place::Any, &[(data, ReadWrite)], |words| words[0].fill(2));
+    rig.tasks.wait().unwrap();
+    rig.runtimes[0].set_budget(16 * PAGE).unwrap();
+    rig.tasks.destroy(data).unwrap();
+    assert!(rig.stats(0).launches_from_host == 0 && words.iter().all(|&word| word == 2));
+}
