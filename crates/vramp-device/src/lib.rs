@@ -26,6 +26,11 @@ pub enum Tier {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame(pub u64);
 
+/// What another process needs to open shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Key(pub [u64; 8]);
+
 /// A queue of work that runs in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stream {
@@ -132,6 +137,14 @@ pub trait Device: Send + Sync {
     /// Undoes that, once no copy of it is running.
     unsafe fn unpin_host(&self, _start: Addr) -> Result<()> {
         Ok(())
+    }
+    /// Takes VRAM, for as long as the process lives, that others on this machine can open by the key.
+    fn create_shared(&self, _len: u64) -> Result<(Addr, Key)> {
+        Err(Error::Unavailable(format!("the {} back end cannot share memory", self.info().backend)))
+    }
+    /// Opens all `len` bytes of what another process has shared, likewise for good.
+    fn open_shared(&self, _key: &Key, _len: u64) -> Result<Addr> {
+        Err(Error::Unavailable(format!("the {} back end cannot share memory", self.info().backend)))
     }
     /// Takes a little memory that both the host and kernels can use at the address returned.
     fn create_mailbox(&self, len: u64) -> Result<Addr>;

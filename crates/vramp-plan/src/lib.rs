@@ -1,6 +1,7 @@
 //! vramp's pure logic. It computes on integers and knows nothing of devices, threads or clocks.
 #![forbid(unsafe_code)]
 
+pub mod collective;
 mod heap;
 pub mod links;
 mod list;

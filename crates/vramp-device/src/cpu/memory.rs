@@ -45,7 +45,7 @@ pub struct Memory {
     mappings: BTreeMap<Addr, Mapping>,
 }
 
-fn os_error(call: &'static str) -> impl Fn(Errno) -> Error {
+pub fn os_error(call: &'static str) -> impl Fn(Errno) -> Error {
     move |errno| match errno {
         Errno::NOMEM | Errno::NOSPC => Error::OutOfMemory { call },
         _ => Error::Driver { call, code: errno.raw_os_error(), text: errno.kind().to_string() },

@@ -1,6 +1,7 @@
 //! The CPU back end: real virtual memory and a thread per stream, so that a page which is touched
 //! while unmapped faults as it would on a GPU.
 
+mod ipc;
 mod memory;
 mod queue;
 mod stamp;
@@ -160,6 +161,14 @@ impl Device for CpuDevice {
 
     unsafe fn unmap(&self, start: Addr, len: u64) -> Result<()> {
         self.shared.memory.lock().unmap(start, len)
+    }
+
+    fn create_shared(&self, len: u64) -> Result<(Addr, crate::Key)> {
+        ipc::create(len).map_err(memory::os_error("create_shared"))
+    }
+
+    fn open_shared(&self, key: &crate::Key, len: u64) -> Result<Addr> {
+        ipc::open(key, len).map_err(memory::os_error("open_shared"))
     }
 
     fn create_mailbox(&self, len: u64) -> Result<Addr> {

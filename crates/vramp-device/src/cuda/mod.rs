@@ -2,6 +2,7 @@
 
 mod driver;
 mod gds;
+mod ipc;
 mod share;
 pub mod sys;
 
@@ -382,6 +383,14 @@ impl Device for CudaDevice {
         let _scope = self.enter()?;
         // SAFETY: the caller pinned it.
         unsafe { call!(cuMemHostUnregister(start)) }
+    }
+
+    fn create_shared(&self, len: u64) -> Result<(Addr, crate::Key)> {
+        self.enter().and_then(|_scope| ipc::create(len))
+    }
+
+    fn open_shared(&self, key: &crate::Key, _len: u64) -> Result<Addr> {
+        self.enter().and_then(|_scope| ipc::open(*key))
     }
 
     fn create_mailbox(&self, len: u64) -> Result<Addr> {
