@@ -23,3 +23,6 @@ mod report;
 mod scan;
 mod tables;
 mod unknown;
+
+// Its exports are all that the preload needs of it.
+use vramp_mpi as _;

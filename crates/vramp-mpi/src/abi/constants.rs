@@ -23,6 +23,12 @@ macro_rules! constants {
         }
 
         impl Mpi {
+            /// Each constant as C writes it, with its value and the variable that it is in Open MPI.
+            #[cfg(test)]
+            pub(super) fn claims(&self) -> Vec<(&'static str, i64, Option<&'static CStr>)> {
+                vec![$(($handle_name, self.$handle as i64, Some($variable)),)* $(($name, self.$field as i64, None),)*]
+            }
+
             pub(super) fn new(family: Family, variable: Variable) -> Option<Mpi> {
                 Some(Mpi {
                     family,

@@ -1,6 +1,9 @@
 //! Tells at run time which MPI the program has, and reads its handles.
 
+#[cfg(test)]
+mod against_headers;
 mod constants;
+mod elements;
 pub mod symbols;
 
 use std::sync::OnceLock;
