@@ -22,6 +22,21 @@ pub enum Tier {
     Host,
 }
 
+/// What kind of memory an address is in, as one device sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    /// Its kernels reach it, and the host may not: its own memory, or a peer's that is open to it.
+    Device,
+    /// Another device's, which only copies reach.
+    OtherDevice,
+    /// Host memory that its kernels reach.
+    Pinned,
+    /// Host memory that only copies reach.
+    Pageable,
+    /// Both reach it, wherever the driver has put it.
+    Managed,
+}
+
 /// A block of physical memory, which has no address until it is mapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame(pub u64);
@@ -107,6 +122,10 @@ pub trait Device: Send + Sync {
     /// Its graphs, if the back end has any.
     fn graphs(&self) -> Option<&dyn graphs::Graphs> {
         None
+    }
+    /// The kind of memory at an address that is mapped.
+    fn memory_at(&self, _at: Addr) -> Result<Memory> {
+        Ok(Memory::Device)
     }
 
     /// Reserves `len` addresses that start at a multiple of `align`. Touching them faults.

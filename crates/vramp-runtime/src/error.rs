@@ -40,6 +40,9 @@ pub enum Error {
     /// Work cannot be captured or launched as a graph. The text names the cause.
     #[error("{0}")]
     BadGraph(String),
+    /// A reduction that makes no sense. The text names the cause and the way out.
+    #[error("{0}")]
+    BadReduction(String),
     /// The disk tier cannot work with the other settings.
     #[error("--disk {0}")]
     UnfitDisk(String),

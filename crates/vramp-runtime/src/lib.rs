@@ -9,6 +9,7 @@ pub mod graphs;
 mod host_limit;
 mod observe;
 mod operation;
+mod placement;
 mod runtime;
 pub mod settings;
 mod signals;

@@ -44,6 +44,7 @@ macro_rules! call {
 
 // After the macro, which it uses.
 mod graphs;
+mod pointers;
 
 /// The CUDA version that the driver supports, as 1000 × major + 10 × minor.
 pub fn driver_version() -> Result<i32> {
@@ -294,6 +295,10 @@ impl Device for CudaDevice {
 
     fn graphs(&self) -> Option<&dyn crate::graphs::Graphs> {
         Some(self)
+    }
+
+    fn memory_at(&self, at: Addr) -> Result<crate::Memory> {
+        self.classify(at)
     }
 
     fn reserve(&self, len: u64, align: u64) -> Result<Addr> {

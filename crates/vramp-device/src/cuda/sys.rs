@@ -80,6 +80,7 @@ crate::driver_functions! {
     pub(super) fn cuCtxGetStreamPriorityRange(least: *mut i32, greatest: *mut i32);
     pub(super) fn cuThreadExchangeStreamCaptureMode(mode: *mut u32);
 
+    pub(super) fn cuPointerGetAttributes(count: u32, which: *const u32, values: *const *mut u64, at: u64);
     pub(super) fn cuMemGetInfo_v2(free: *mut u64, total: *mut u64);
     pub(super) fn cuMemGetAllocationGranularity(bytes: *mut u64, properties: *const AllocationProperties, option: u32);
     pub(super) fn cuMemAddressReserve(start: *mut u64, len: u64, align: u64, hint: u64, flags: u64);

@@ -8,8 +8,12 @@
 //!   equal values, which the two zeros are and any two NaNs, the one with the lower index wins.
 
 mod host;
+mod kernels;
+#[cfg(test)]
+mod tests;
 
 pub use host::on_host;
+pub use kernels::{KERNELS, MOST_BYTES, kernel, launch};
 
 /// Declares an enum with its list and its names. A variant's number is its place, for good: C has it too.
 macro_rules! listed {

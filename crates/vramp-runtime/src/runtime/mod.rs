@@ -21,6 +21,7 @@ mod parts;
 mod peek;
 mod pins;
 mod queues;
+mod reduce;
 mod share;
 mod storage;
 mod timeline;
@@ -102,6 +103,7 @@ struct Shared {
     group: OnceLock<group::Membership>,
     observer: Option<Arc<Observer>>,
     graphs: Arc<Cache>,
+    speeds: OnceLock<crate::placement::Speeds>,
     // Dropped before `memory`, whose frames they use.
     transfers: Mutex<vramp_device::Result<Transfers>>,
     storage: storage::Storage,
@@ -155,6 +157,7 @@ impl Runtime {
             turn: Default::default(),
             wake_mover: Condvar::new(),
             group: OnceLock::new(),
+            speeds: OnceLock::new(),
             graphs: Arc::new(Cache::new(device.clone(), config.graph_cache)),
             transfers: Mutex::new(Ok(transfers)),
             storage,
