@@ -21,6 +21,8 @@ const CPU_GRANULARITY: u64 = 2 << 20;
 /// The CPU device's default budget is this share of its memory, which its host tier needs too.
 const CPU_SHARE: u64 = 8;
 
+/// What a device runs on.
+#[allow(missing_docs)]
 pub enum Kind {
     Gpu { ordinal: u32, gpu: Arc<CudaDevice> },
     Cpu { default_stream: Stream },
@@ -28,13 +30,17 @@ pub enum Kind {
 
 /// A device that has started.
 pub struct Device {
+    /// Its number in the interface.
     pub number: u32,
+    /// Its runtime.
     pub runtime: &'static Runtime,
+    /// Its back end.
     pub backend: Arc<dyn vramp_device::Device>,
+    /// What it runs on.
     pub kind: Kind,
     /// Whether another device is the first on its GPU, so that a preload knows nothing of this one.
     pub is_further: bool,
-    pub streams: Streams,
+    pub(crate) streams: Streams,
 }
 
 static DEVICES: RwLock<Vec<&'static Device>> = RwLock::new(Vec::new());

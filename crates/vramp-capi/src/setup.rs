@@ -212,6 +212,7 @@ pub fn start_runtime(
         disk.examine().unwrap_or_default().iter().for_each(say);
     }
     options.runtimes_started += 1;
+    crate::seen::note_heap(runtime.heap());
     Ok(runtime)
 }
 

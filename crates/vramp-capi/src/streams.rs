@@ -61,7 +61,7 @@ fn no_such_stream(handle: Handle) -> Error {
 impl Device {
     /// # Safety
     /// On a GPU, the stream must be valid.
-    pub unsafe fn enter(&self, stream: RawStream) -> Result<Entered<'_>> {
+    pub(crate) unsafe fn enter(&self, stream: RawStream) -> Result<Entered<'_>> {
         let handle = stream as Handle;
         let stream = match &self.kind {
             // SAFETY: as the caller promises.

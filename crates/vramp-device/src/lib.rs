@@ -7,6 +7,7 @@ pub mod graphs;
 pub mod hash;
 pub mod reduce;
 pub mod storage;
+pub mod strided;
 
 pub use error::{Error, Result};
 

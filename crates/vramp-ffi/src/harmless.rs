@@ -11,9 +11,7 @@ pub const WITH_ADDRESSES: &[&str] = &[
     "cuMemAdvise_v2 cuMemDiscardAndPrefetchBatchAsync cuMemDiscardBatchAsync cuMemPrefetchAsync_v2
     cuMemPrefetchBatchAsync cuMemRangeGetAttribute cuMemRangeGetAttributes cuStreamAttachMemAsync",
     // They hand out, or take back, an address that is not in vramp's heap.
-    "cuExternalMemoryGetMappedBuffer cuGLMapBufferObject_v2 cuGLMapBufferObjectAsync_v2
-    cuGraphicsResourceGetMappedPointer_v2 cuLibraryGetGlobal cuLibraryGetManaged cuMemHostGetDevicePointer_v2
-    cuMemPoolImportPointer cuModuleGetGlobal_v2",
+    "cuGLMapBufferObject_v2 cuGLMapBufferObjectAsync_v2 cuLibraryGetManaged cuMemHostGetDevicePointer_v2",
     // They are for addresses that the program reserved itself, or for pools that are left to the driver.
     "cuMemGetAccess cuMemPoolExportPointer",
     // They only describe: an address that was bound earlier, or where bytes are at the moment.
@@ -23,7 +21,7 @@ pub const WITH_ADDRESSES: &[&str] = &[
     // The driver saves a whole process, with whatever vramp has mapped in it.
     "cuCheckpointProcessCheckpoint cuCheckpointProcessRestore",
     // They edit or read a graph. Nothing runs until it is instantiated, and vramp reads it then.
-    "cuGraphAddMemAllocNode cuGraphAddMemFreeNode cuGraphBatchMemOpNodeGetParams cuGraphMemAllocNodeGetParams
+    "cuGraphAddMemFreeNode cuGraphBatchMemOpNodeGetParams cuGraphMemAllocNodeGetParams
     cuGraphMemFreeNodeGetParams cuGraphMemcpyNodeGetParams cuGraphMemsetNodeGetParams cuGraphNodeGetParams",
 ];
 

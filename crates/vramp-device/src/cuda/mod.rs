@@ -9,7 +9,7 @@ pub mod sys;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use driver::{Lookup, Symbol, check, find_driver, use_lookup};
@@ -117,6 +117,7 @@ pub struct CudaDevice {
     info: Info,
     device: i32,
     context: AtomicUsize,
+    generation: AtomicU64,
     host_node: i32,
     /// How its VRAM frames can be exported.
     handle_types: u32,
@@ -165,6 +166,7 @@ impl CudaDevice {
                 info,
                 device,
                 context,
+                generation: AtomicU64::new(0),
                 host_node,
                 handle_types: share::handle_types(device),
                 kernels: Mutex::default(),
@@ -180,6 +182,11 @@ impl CudaDevice {
     /// Its primary context.
     pub fn context(&self) -> Handle {
         self.context.load(Relaxed)
+    }
+
+    /// How often that context has ended, and taken all streams, events and mailboxes with it.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
     }
 
     /// Calls `end`, which resets the primary context or else releases a reference to it, and brings
@@ -199,6 +206,7 @@ impl CudaDevice {
                 release();
             }
             let has_ended = is_reset || !is_active(self.device);
+            self.generation.fetch_add(has_ended.into(), Relaxed);
             self.context.store(call!(cuDevicePrimaryCtxRetain(out, self.device))?, Relaxed);
             if is_reset {
                 release();

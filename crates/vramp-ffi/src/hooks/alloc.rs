@@ -73,7 +73,11 @@ unsafe fn allocate_ordered(
     // SAFETY: as the caller promises.
     unsafe {
         let Some(queue) = call.queue(stream).filter(|_| !out.is_null() && bytes > 0) else {
-            return call.forward();
+            let status = call.forward();
+            if status == sys::SUCCESS && !out.is_null() {
+                vramp_capi::seen::note_outside(*out, bytes);
+            }
+            return status;
         };
         let active = match process::sole().filter(|active| active.is_only_device) {
             Some(active) => Some(active),

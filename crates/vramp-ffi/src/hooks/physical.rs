@@ -83,6 +83,9 @@ hooks! { |call, real|
             return regions::map(start, len, offset, handle);
         }
         let status = ledger::with_room(|| call.forward());
+        if status == sys::SUCCESS {
+            vramp_capi::seen::note_outside(start, len);
+        }
         if status == sys::SUCCESS && !is_unused() {
             let charge = HANDLES.lock().get(&handle).and_then(|charges| charges.first().cloned());
             MAPPINGS.lock().extend(charge.map(|charge| (start, (len, charge))));

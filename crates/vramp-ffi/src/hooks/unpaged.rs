@@ -69,6 +69,7 @@ pub unsafe fn allocate_from_pool(call: &Call<impl Fn() -> Status>, out: *mut Add
     }
     // SAFETY: the call has written it.
     let address = unsafe { *out };
+    vramp_capi::seen::note_outside(address, bytes);
     let charge = match placement(address) {
         [_, 1, _] => current_runtime().map(|active| Charge::managed(active, bytes)),
         [MEMORY_DEVICE, _, device] => {

@@ -53,10 +53,14 @@ impl Ticket {
 /// # Safety
 /// `out` must be null or writable.
 unsafe fn open(call: &Call<impl Fn() -> Status>, out: *mut Addr, handle: IpcHandle, flags: u32) -> Status {
-    let Some(ticket) = Ticket::from_handle(&handle) else { return call.forward() };
+    let Some(ticket) = Ticket::from_handle(&handle) else {
+        vramp_capi::seen::note_outside_anywhere();
+        return call.forward();
+    };
+    let noted = |&address: &Addr| vramp_capi::seen::note_outside(address, ticket.bytes);
     // SAFETY: as the caller promises. The only flag asks for peer access, which a mapping always has.
     let Some(out) = unsafe { out.as_mut() }.filter(|_| flags <= 1) else { return sys::INVALID_VALUE };
-    import::open(ticket).map(|address| *out = address).err().unwrap_or(sys::SUCCESS)
+    import::open(ticket).inspect(noted).map(|address| *out = address).err().unwrap_or(sys::SUCCESS)
 }
 
 hooks! { |call, real|
