@@ -50,6 +50,12 @@ pub fn heap_at(address: Addr) -> Option<&'static Device> {
     None
 }
 
+/// Whether any runtime has started.
+#[inline]
+pub fn has_heaps() -> bool {
+    !NEWEST.load(Relaxed).is_null()
+}
+
 #[cold]
 fn meet(heap: &Heap) -> Option<&'static Device> {
     // The search is what attaches the preload.

@@ -7,6 +7,8 @@ use crate::{Addr, Kernel};
 /// How many loops a side can have.
 pub const LOOPS: usize = 4;
 const SIDE_WORDS: usize = 4 + 2 * LOOPS;
+/// How many arguments the kernel takes.
+pub const WORDS: usize = 2 * SIDE_WORDS + 3;
 
 /// Its arguments come from [`arguments`].
 pub static KERNEL: Kernel =
@@ -100,12 +102,15 @@ pub unsafe fn on_host(to: Side, from: Side, positions: Range<u64>) {
         let len = left.min(target.1).min(source.1);
         // SAFETY: as the caller promises.
         unsafe { std::ptr::copy(source.0 as *const u8, target.0 as *mut u8, len as usize) };
-        (target, source, left) = ((target.0 + len, target.1 - len), (source.0 + len, source.1 - len), left - len);
+        (target, source, left) =
+            ((target.0 + len, target.1 - len), (source.0 + len, source.1 - len), left - len);
     }
 }
 
 unsafe fn run(args: &[u64]) {
-    let &[start, end, _] = &args[2 * SIDE_WORDS..] else { panic!("the copy takes two sides and three words") };
+    let &[start, end, _] = &args[2 * SIDE_WORDS..] else {
+        panic!("the copy takes two sides and three words")
+    };
     // SAFETY: the launcher keeps the tables and the bytes mapped.
     unsafe { on_host(Side::of_words(args), Side::of_words(&args[SIDE_WORDS..]), start..end) }
 }

@@ -85,7 +85,8 @@ pub const fn may_return_early(symbol: &str) -> bool {
     const fn has(mut text: &[u8], part: &[u8]) -> bool {
         let mut matched = 0;
         while matched < part.len() && part.len() <= text.len() {
-            (text, matched) = if text[matched] == part[matched] { (text, matched + 1) } else { (text.split_at(1).1, 0) };
+            (text, matched) =
+                if text[matched] == part[matched] { (text, matched + 1) } else { (text.split_at(1).1, 0) };
         }
         matched == part.len()
     }

@@ -8,8 +8,11 @@
 pub mod export;
 
 pub mod abi;
+pub mod datatype;
 mod error;
 pub mod large;
+pub mod memory;
+pub mod shadow;
 
 pub use abi::{Mpi, mpi};
 pub use error::{Error, Result};

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use vramp_device::{hash, reduce};
+use vramp_device::{hash, reduce, strided};
 
 use crate::abi::{Geometry, Handle, In, KernelNode, LaunchConfig, Out, Text};
 use crate::driver::{Driver, lock, new_handle, stale};
@@ -34,11 +34,20 @@ unsafe extern "C" fn run_reduction(params: usize) {
     unsafe { (reduce::KERNELS[0].cpu)(&*(params as *const [u64; 6])) }
 }
 
+unsafe extern "C" fn run_strided(params: usize) {
+    // SAFETY: as in `run_hash`, with more words.
+    unsafe { (strided::KERNEL.cpu)(&*(params as *const [u64; strided::WORDS])) }
+}
+
 fn c_name(name: &str) -> CString {
     CString::new(name).expect("the name came as a C string")
 }
 
 fn find(name: &str) -> Result<Arc<Code>> {
+    if name == strided::KERNEL.name {
+        let layout = (0..strided::WORDS).map(|word| (word * 8, 8)).collect();
+        return Ok(Arc::new(Code { name: c_name(name), entry: run_strided, layout }));
+    }
     let is_reduction = reduce::KERNELS.iter().any(|kernel| kernel.name == name);
     if is_reduction || name == hash::KERNEL.name {
         let entry = if is_reduction { run_reduction } else { run_hash };

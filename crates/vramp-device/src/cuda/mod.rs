@@ -9,8 +9,8 @@ pub mod sys;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 pub use driver::{Lookup, Symbol, check, find_driver, use_lookup};
 use parking_lot::{Mutex, RwLock};

@@ -4,6 +4,7 @@ mod alloc;
 pub mod capture;
 pub mod context;
 mod copy;
+mod foreign;
 pub mod graph;
 mod launch;
 mod lifetime;
@@ -25,6 +26,7 @@ pub const ALL: &[&[crate::hook::Hook]] = &[
     alloc::HOOKS,
     capture::HOOKS,
     copy::HOOKS,
+    foreign::HOOKS,
     graph::HOOKS,
     graph::building::HOOKS,
     crate::ipc::HOOKS,

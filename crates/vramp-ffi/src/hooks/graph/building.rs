@@ -50,6 +50,10 @@ unsafe fn add_any(
     unsafe {
         let status = take_any(call, description);
         if let (sys::SUCCESS, Some(&node), Some(description)) = (status, out.as_ref(), description.as_ref()) {
+            const ALLOCATION: u32 = 10;
+            if description.kind == ALLOCATION {
+                vramp_capi::seen::note_outside_anywhere();
+            }
             read::note_added(graph, node, description);
         }
         status

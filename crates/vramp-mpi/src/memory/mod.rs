@@ -1,0 +1,59 @@
+//! Which addresses are device memory, and the streams and host memory that move bytes to and from it.
+
+mod lane;
+mod pinned;
+mod plain;
+
+use std::ffi::c_void;
+
+pub use lane::Lane;
+pub use pinned::Pinned;
+pub use plain::Plain;
+use vramp_capi::devices::{Device, Kind};
+use vramp_capi::seen;
+use vramp_device::Addr;
+use vramp_device::cuda::sys;
+
+use crate::Word;
+
+vramp_device::driver_functions! {
+    fn cuPointerGetAttributes(count: u32, attributes: *const u32, values: *const *mut c_void, address: Addr);
+}
+
+/// The device that `address` is on. It is `None` for memory that the host can use, managed memory included.
+#[inline]
+pub fn device_of(address: Word) -> Option<&'static Device> {
+    let address = address as Addr;
+    seen::heap_at(address).or_else(|| seen::may_be_outside(address).then(|| ask_driver(address))?)
+}
+
+#[cold]
+fn ask_driver(address: Addr) -> Option<&'static Device> {
+    const TYPE_MANAGED_AND_ORDINAL: [u32; 3] = [2, 8, 9];
+    const DEVICE_MEMORY: u32 = 2;
+    let mut values = [0u32; 3];
+    let outs = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
+    // SAFETY: the call takes any address, and each of these attributes is 32 bits wide.
+    let status =
+        unsafe { cuPointerGetAttributes(3, TYPE_MANAGED_AND_ORDINAL.as_ptr(), outs.as_ptr(), address) };
+    let (sys::SUCCESS, [DEVICE_MEMORY, 0, ordinal]) = (status, values) else { return None };
+    seen::on_gpu(ordinal)
+}
+
+/// Changes when a reset takes a device's streams and pinned memory away.
+pub fn generation(device: &Device) -> u64 {
+    match &device.kind {
+        Kind::Gpu { gpu, .. } => gpu.generation(),
+        Kind::Cpu { .. } => 0,
+    }
+}
+
+/// The state of `device` in `pools`, which starts afresh after a reset.
+fn pool_of<'a, Pool: Default>(pools: &'a mut Vec<(u64, Pool)>, device: &Device) -> &'a mut Pool {
+    let (number, now) = (device.number as usize, generation(device));
+    pools.resize_with(pools.len().max(number + 1), Default::default);
+    if pools[number].0 != now {
+        pools[number] = (now, Pool::default());
+    }
+    &mut pools[number].1
+}
