@@ -27,6 +27,15 @@ impl Error {
         Error::Unsupported(text.to_string())
     }
 
+    /// The code that the library gave for `outcome`, or one that no library gives.
+    pub fn code_of(outcome: &Result<()>) -> i32 {
+        match outcome {
+            Ok(()) => 0,
+            Err(Error::Native(code)) => *code,
+            Err(_) => -1,
+        }
+    }
+
     /// The outcome that a code of the library stands for.
     pub fn check(code: i32) -> Result<()> {
         if code == 0 { Ok(()) } else { Err(Error::Native(code)) }

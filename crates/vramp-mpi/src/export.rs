@@ -27,7 +27,6 @@ macro_rules! native {
 /// [`Mpi`] and the [`Call`], and each argument is a [`Word`]. Unless the condition holds, the call goes
 /// straight on. The body gives a `Result<()>`, whose error goes to the handler of the argument named
 /// `comm`. An argument that is wider in the `_c` form is marked with its [`Argument`].
-#[allow(unused_macros)]
 macro_rules! wrappers {
     (|$mpi:ident, $call:ident| $(
         fn $name:ident $(| $large:ident)? ($($args:tt)*) if ($condition:expr) $body:block

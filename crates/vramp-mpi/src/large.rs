@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use crate::export::{invoke, missing};
-use crate::{Call, Error, Mpi, Result, Word};
+use crate::{Call, Error, Mpi, Result, Word, requests};
 
 /// An argument that is 64 bits wide in the `_c` form, and `int` in the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +84,9 @@ pub(crate) unsafe fn narrowed(mpi: &Mpi, call: &Call, arguments: &[Word]) -> Res
         Error::check(invoke(small, &narrow))?;
         if let Some((wide, at)) = position {
             *wide = arrays[at][0].into();
+        }
+        if let Some(request) = call.named("request", arguments).filter(|_| !arrays.is_empty()) {
+            requests::keep(mpi.handle_at(request, 0), Box::new(arrays), call.name.ends_with("_init_c"))?;
         }
     }
     Ok(())

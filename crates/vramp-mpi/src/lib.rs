@@ -8,11 +8,15 @@
 pub mod export;
 
 pub mod abi;
+mod awareness;
 pub mod datatype;
 mod error;
 pub mod large;
 pub mod memory;
+mod messages;
+pub mod requests;
 pub mod shadow;
+mod status;
 
 pub use abi::{Mpi, mpi};
 pub use error::{Error, Result};
