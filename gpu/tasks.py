@@ -5,12 +5,11 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from harness import FOLDER, MIB
 from harness.child import Failure
 from harness.launcher import Launcher
-from harness.options import add_names, common_parser, positive
+from harness.options import add_names, common_parser, folder, positive
 from harness.report import Outcome, Report
 from harness.run import parse_object
 from harness.script import run_script
@@ -173,12 +172,6 @@ def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> Non
     checks = Checks(args, launcher, report)
     for name in args.only:
         checks.attempt(name, name, getattr(checks, name))
-
-
-def folder(text: str) -> Path:
-    if not Path(text).is_dir():
-        raise argparse.ArgumentTypeError(f"{text} is not a folder")
-    return Path(text).resolve()
 
 
 def main() -> int:

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Builds and tests everything, without a GPU. It needs Rust and a C compiler; with Python it also
-# tests the Python package, and fetches the CUDA headers that some tests compare against. Arguments
-# go to `cargo test`.
+# tests the Python package and MPI jobs, and fetches the MPIs and CUDA headers that tests need.
+# Arguments go to `cargo test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-tools=(ruff==0.17.8 mypy==2.5.0 cmake==4.5.1 pytest==9.2.0 numpy==2.4.6 safetensors==0.8.0)
+tools=(ruff==0.17.8 mypy==2.5.0 cmake==4.5.1 pytest==9.2.0 numpy==2.4.6 safetensors==0.8.0 mpi4py==4.1.2)
 headers=(nvidia-cuda-runtime==13.5.76 nvidia-cuda-runtime-cu12==12.9.79 nvidia-cufile==1.20.1.14)
 
 # Fills .venv, unless it already holds these versions.
@@ -19,7 +19,7 @@ set_up_python() {
 }
 
 has_python=
-if set_up_python; then
+if set_up_python && scripts/install_mpi.sh; then
     has_python=yes
     VRAMP_TEST_CUDA_INCLUDE=
     for header in "$PWD"/.venv/lib/python*/site-packages/nvidia/*/include/cuda.h; do
@@ -31,7 +31,7 @@ elif [[ -n ${CI:-} ]]; then
     echo "test.sh: cannot set up .venv, and CI skips no test; see the errors above" >&2
     exit 1
 else
-    echo "test.sh: cannot set up .venv, so tests that need Python or the CUDA headers are skipped;" \
+    echo "test.sh: cannot set up .venv, so tests that need Python, MPI or the CUDA headers are skipped;" \
         "to run them, install Python 3.11 or later with venv and pip" >&2
 fi
 

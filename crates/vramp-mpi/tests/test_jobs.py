@@ -1,0 +1,141 @@
+"""Real MPI jobs under `vramp run`, on the CPU back end, with each MPI that scripts/install_mpi.sh gave."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[2]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+VRAMP, SCRATCH = TARGET / "debug/vramp", TARGET / "tmp/mpi"
+SECONDS = 120
+ENV = {name: value for name, value in os.environ.items() if not name.startswith("VRAMP_")} | {
+    "VRAMP_BACKEND": "cpu",
+    "XDG_CACHE_HOME": str(TARGET / "tmp/cache"),
+    "MPIEXEC_TIMEOUT": str(SECONDS),
+    "OMPI_CC": "cc",
+    "OMPI_CXX": "c++",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    # There may be more ranks than cores, so a rank that waits must let the others run.
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "20",
+}
+SMALL = "small_table reductions point_to_point datatypes collectives"
+
+
+def run(*command, **env):
+    command = list(map(str, command))
+    done = subprocess.run(
+        command, env=ENV | env, cwd=SCRATCH, capture_output=True, text=True, timeout=SECONDS + 20
+    )
+    assert done.returncode == 0, f"{' '.join(command)}\n{done.stdout[-2000:]}{done.stderr[:4000]}"
+    return done
+
+
+def home(mpi):
+    """MPICH also has the library of the MPI-5 ABI."""
+    folder = ROOT / ".venv/mpi" / ("mpich" if mpi == "abi" else mpi)
+    if not (folder / "installed").exists():
+        pytest.skip(f"{mpi} is not installed; see scripts/install_mpi.sh")
+    return folder
+
+
+@functools.cache
+def memory():
+    """The library behind memory.h."""
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    sdk, library = SCRATCH / "sdk", SCRATCH / "libmemory.so"
+    run(VRAMP, "sdk", "--prefix", sdk)
+    flags = (f"-I{sdk}/include", f"-L{sdk}/lib", "-lvramp", f"-Wl,-rpath,{sdk}/lib")
+    run("cc", "-shared", "-fPIC", HERE / "cases/memory.c", "-o", library, *flags)
+    return library
+
+
+@functools.cache
+def cases(mpi):
+    """The ABI's build uses the large-count forms."""
+    sources = [source for source in HERE.glob("cases/*.c") if source.name != "memory.c"]
+    compiler = [home(mpi) / "bin/mpicc", *(("-mpi-abi", "-DLARGE") if mpi == "abi" else ())]
+    run(*compiler, "-O1", "-Wall", *sources, memory(), "-o", SCRATCH / mpi)
+    return SCRATCH / mpi
+
+
+def job(mpi, ranks, *command, **env):
+    flags = ("--oversubscribe", "--bind-to", "none") if mpi.startswith("openmpi") else ()
+    vramp = (VRAMP, "run", "--vram", "32MiB", "--host", "256MiB", "--")
+    return run(home(mpi) / "bin/mpiexec", *flags, "-n", ranks, *vramp, *command, **env)
+
+
+def passes(mpi, ranks, groups, **env):
+    done = job(mpi, ranks, cases(mpi), *groups.split(), **env)
+    assert re.findall(r"passed (\w+): [1-9]", done.stdout) == groups.split()
+    return done
+
+
+@pytest.mark.parametrize(
+    ("mpi", "ranks", "groups"),
+    [
+        ("openmpi5", 1, f"{SMALL} large_reductions cuda_aware"),
+        ("openmpi5", 2, "large_table large_reductions"),
+        ("openmpi5", 3, SMALL),
+        ("openmpi5", 4, "reductions large_reductions"),
+        ("openmpi5", 5, "reductions large_reductions"),
+        ("openmpi4", 2, f"{SMALL} large_sample cuda_aware"),
+        ("mpich", 2, f"{SMALL} large_sample cuda_aware"),
+        ("mpich", 3, "large_reductions"),
+        ("abi", 2, f"{SMALL} large_sample large_reductions"),
+    ],
+    ids=lambda value: str(value).split()[0],
+)
+def test_device_buffers_give_what_host_buffers_give(mpi, ranks, groups):
+    passes(mpi, ranks, groups)
+
+
+@pytest.mark.parametrize(("mpi", "ranks"), [("openmpi5", 4), ("mpich", 3)])
+def test_every_rank_and_both_paths_give_the_same_bits(mpi, ranks):
+    runs = [passes(mpi, ranks, "same_bits", **env) for env in ({}, {"VRAMP_MPI_IPC": "0"})]
+    assert len({re.search(r"digest \w+", done.stdout)[0] for done in runs}) == 1
+
+
+@pytest.mark.parametrize("mpi", ["openmpi5", "mpich"])
+def test_a_refusal_names_the_call(mpi):
+    done = passes(mpi, 1, "refusals")
+    names = re.findall(r"refused (\w+)", done.stdout)
+    assert names
+    for name in names:
+        assert re.search(rf"vramp.*\b{name}\b", done.stderr)
+
+
+@pytest.mark.parametrize("mpi", ["openmpi5", "mpich"])
+def test_cpp(mpi):
+    source = HERE / "languages/sums.cpp"
+    run(home(mpi) / "bin/mpicxx", "-iquote", HERE / "cases", source, memory(), "-o", "sums")
+    assert "passed" in job(mpi, 2, SCRATCH / "sums").stdout
+
+
+@pytest.mark.parametrize("binding", [77, 90, 8])
+def test_fortran(binding):
+    """The wheels have no Fortran bindings."""
+    tools = home("openmpi4") / "bin"
+    compiler = shutil.which("gfortran") or shutil.which("gfortran", path=tools)
+    if compiler is None:
+        pytest.skip("gfortran is not installed")
+    flags = (f"-DBINDING={binding}", "-fallow-argument-mismatch", "-Wl,--allow-shlib-undefined")
+    run(tools / "mpifort", *flags, HERE / "languages/ring.F90", memory(), "-o", "ring", OMPI_FC=compiler)
+    assert "passed" in job("openmpi4", 2, SCRATCH / "ring").stdout
+
+
+@pytest.mark.parametrize("mpi", ["openmpi5", "mpich"])
+def test_mpi4py(mpi):
+    command = (sys.executable, "-m", "mpi4py", HERE / "languages/ring.py", memory())
+    assert "passed" in job(mpi, 2, *command, LD_LIBRARY_PATH=str(home(mpi) / "lib")).stdout
