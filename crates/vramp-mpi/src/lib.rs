@@ -9,11 +9,16 @@ pub mod export;
 
 pub mod abi;
 mod awareness;
+mod collectives;
 pub mod datatype;
 mod error;
+mod files;
 pub mod large;
 pub mod memory;
 mod messages;
+mod packing;
+pub mod reductions;
+mod refusals;
 pub mod requests;
 pub mod shadow;
 mod status;

@@ -26,6 +26,8 @@ pub enum Flow {
     Receive,
     /// It reads them, then writes them.
     Both,
+    /// The library may use them, to no effect.
+    Idle,
 }
 
 /// Whether a buffer may need a shadow. With `MPI_BOTTOM`, only the datatype can tell.
@@ -108,7 +110,7 @@ impl Shadow {
 
     /// Whether the call writes any of it.
     pub fn is_written(&self) -> bool {
-        self.parts.list.iter().any(|(_, flow)| *flow != Flow::Send)
+        self.parts.list.iter().any(|(_, flow)| matches!(flow, Flow::Receive | Flow::Both))
     }
 
     /// Fetches what the call reads.

@@ -5,7 +5,7 @@ mod layout;
 mod transfer;
 
 pub use flatten::Datatype;
-pub use layout::Layout;
+pub use layout::{Layout, scaled};
 pub use transfer::{View, transfer};
 
 use crate::{Error, Mpi, Result, Word};
