@@ -17,6 +17,8 @@ pub enum Error {
     Native(i32),
     /// The call cannot be made like this.
     Unsupported(String),
+    /// vramp failed on another rank of a collective call.
+    Elsewhere,
     /// vramp itself failed.
     Own(Box<vramp_capi::Error>),
 }
@@ -53,6 +55,7 @@ impl fmt::Display for Error {
         match self {
             Error::Native(code) => write!(f, "the MPI library gave error {code}"),
             Error::Unsupported(text) => f.write_str(text),
+            Error::Elsewhere => f.write_str("it failed on another rank, whose message says why"),
             Error::Own(error) => error.fmt(f),
         }
     }
@@ -67,7 +70,7 @@ impl Mpi {
             Error::Native(code) => return *code,
             Error::Unsupported(_) => self.err_unsupported,
             Error::Own(error) if error.status() == VRAMP_ERROR_OUT_OF_MEMORY => self.err_no_memory,
-            Error::Own(_) => self.err_other,
+            Error::Own(_) | Error::Elsewhere => self.err_other,
         };
         say(format_args!("{call}: {error}"));
         // SAFETY: the library checks the handle, as it would have in the call that failed.

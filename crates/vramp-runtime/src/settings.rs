@@ -40,6 +40,8 @@ pub struct Settings {
     pub keep_allocator: bool,
     /// `VRAMP_GDS`: whether to offer files to GPUDirect Storage.
     pub gds: Option<bool>,
+    /// `VRAMP_MPI_IPC`: whether ranks on one machine may share device memory, as they do by default.
+    pub mpi_ipc: Option<bool>,
     /// `VRAMP_GRAPH_CACHE`: the cap on each device's graph cache. Zero turns it off.
     pub graph_cache: Option<Size>,
     /// `VRAMP_QUIET`: print errors only.
@@ -111,6 +113,7 @@ impl Settings {
                 (true, true) => return Err(SettingsError::TwoModes),
             },
             keep_allocator: is_on("VRAMP_KEEP_ALLOCATOR")?,
+            mpi_ipc: get("VRAMP_MPI_IPC").map(|_| is_on("VRAMP_MPI_IPC")).transpose()?,
             gds: get("VRAMP_GDS").map(|_| is_on("VRAMP_GDS")).transpose()?,
             graph_cache: size("VRAMP_GRAPH_CACHE")?,
             quiet: is_on("VRAMP_QUIET")?,
@@ -164,6 +167,7 @@ mod tests {
             mode: Mode::Safe,
             keep_allocator: true,
             gds: Some(false),
+            mpi_ipc: None,
             graph_cache: Some(Size::Bytes(0)),
             quiet: true,
             stats: Some("/s.json".into()),
