@@ -17,6 +17,7 @@ from ._errors import (
 )
 from ._files import File
 from ._load import load
+from ._reduce import reduce
 from ._runtime import (
     backend,
     configure,
@@ -59,6 +60,7 @@ __all__ = [
     "empty",
     "get_budget",
     "load",
+    "reduce",
     "sees_launches",
     "set_budget",
     "set_graph_cache",

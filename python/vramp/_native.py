@@ -51,6 +51,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "unpin": (c_void_p, c_void_p),
     "upload": (c_void_p, c_void_p, c_uint64, c_void_p),
     "download": (c_void_p, c_void_p, c_uint64, c_void_p),
+    "reduce": (c_int, c_int, c_int, c_void_p, c_void_p, c_void_p, c_uint64, c_void_p),
     "file_open": (c_char_p, c_int, POINTER(c_uint64)),
     "file_size": (c_uint64, POINTER(c_uint64)),
     "file_close": (c_uint64,),

@@ -123,6 +123,59 @@ vramp_status vramp_unpin(void *buffer, vramp_stream stream);
 vramp_status vramp_upload(void *to, const void *from, uint64_t bytes, vramp_stream stream);
 vramp_status vramp_download(void *to, const void *from, uint64_t bytes, vramp_stream stream);
 
+/* Reductions */
+
+enum {
+    VRAMP_OP_SUM = 0,              /* this and the next: integers, floats, complex */
+    VRAMP_OP_PRODUCT = 1,
+    VRAMP_OP_MIN = 2,              /* this and the next: integers, floats */
+    VRAMP_OP_MAX = 3,
+    VRAMP_OP_LOGICAL_AND = 4,      /* these three: integers, bool */
+    VRAMP_OP_LOGICAL_OR = 5,
+    VRAMP_OP_LOGICAL_XOR = 6,
+    VRAMP_OP_BIT_AND = 7,          /* these three: integers, byte */
+    VRAMP_OP_BIT_OR = 8,
+    VRAMP_OP_BIT_XOR = 9,
+    VRAMP_OP_MINLOC = 10,          /* this and the next: pairs */
+    VRAMP_OP_MAXLOC = 11
+};
+
+enum {
+    VRAMP_TYPE_INT8 = 0,
+    VRAMP_TYPE_UINT8 = 1,
+    VRAMP_TYPE_INT16 = 2,
+    VRAMP_TYPE_UINT16 = 3,
+    VRAMP_TYPE_INT32 = 4,
+    VRAMP_TYPE_UINT32 = 5,
+    VRAMP_TYPE_INT64 = 6,
+    VRAMP_TYPE_UINT64 = 7,
+    VRAMP_TYPE_FLOAT16 = 8,
+    VRAMP_TYPE_BFLOAT16 = 9,
+    VRAMP_TYPE_FLOAT32 = 10,
+    VRAMP_TYPE_FLOAT64 = 11,
+    VRAMP_TYPE_COMPLEX64 = 12,     /* two floats */
+    VRAMP_TYPE_COMPLEX128 = 13,
+    VRAMP_TYPE_BOOL = 14,          /* one byte */
+    VRAMP_TYPE_BYTE = 15,
+    VRAMP_TYPE_FLOAT_INT = 16,     /* pairs from here on: struct { float value; int index; } */
+    VRAMP_TYPE_DOUBLE_INT = 17,
+    VRAMP_TYPE_LONG_INT = 18,
+    VRAMP_TYPE_SHORT_INT = 19,
+    VRAMP_TYPE_INT_INT = 20,
+    VRAMP_TYPE_FLOAT_FLOAT = 21,
+    VRAMP_TYPE_DOUBLE_DOUBLE = 22
+};
+
+/* Sets out[i] = a[i] op b[i] for `count` elements, in the order of `stream`. `out` is `a`, is `b`, or
+ * overlaps neither. Each operand may have any alignment, and be in any memory: part of a buffer, even
+ * one larger than the budget, or other device, managed or host memory.
+ *
+ * On a GPU, the call may wait for the stream if an operand is in pageable memory, or if none is in
+ * device memory. Memory that is not vramp's must last until the work has run. The bits of the result
+ * never depend on where it is computed. */
+vramp_status vramp_reduce(int device, int op, int type, const void *a, const void *b, void *out,
+                          uint64_t count, vramp_stream stream);
+
 /* Files */
 
 /* An open file. It is never 0, and no number is used twice. */

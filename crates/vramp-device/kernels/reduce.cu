@@ -253,6 +253,19 @@ INLINE void store(char *tile, u32 bytes, const Cell *cells) {
     if (at < bytes) tile[at] = ((const char *)shared)[at];
 }
 
+template <class F> INLINE void reduce(u64 op, u64 type, const char *a, const char *b, char *out, u64 all_bytes) {
+    u64 start = (u64)blockIdx.x * TILE_BYTES;
+    u32 bytes = all_bytes - start < TILE_BYTES ? all_bytes - start : TILE_BYTES;
+    Cell left[2][CELLS], right[2][CELLS];
+    load(left, a + start, bytes);
+    load(right, b + start, bytes);
+    align(left, a);
+    align(right, b);
+    // The signed integers have the even numbers below 8.
+    F::apply(op, type < 8 && type % 2 == 0, left[0], right[0]);
+    store(out + start, bytes, left[0]);
+}
+
 typedef Family<Words<Integers<8>>, SUM, BIT_XOR> family_int8;
 typedef Family<Words<Integers<16>>, SUM, BIT_XOR> family_int16;
 typedef Family<Words<Integers<32>>, SUM, BIT_XOR> family_int32;
@@ -275,15 +288,6 @@ typedef Family<Wide<Pairs<AsReal, AsRank>>, MINLOC, MAXLOC> family_double_double
 #define NAMED(prefix, module) PASTE(prefix, module)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    NAMED(vramp_reduce_, MODULE)(u64 op, u64 type, const char *a, const char *b, char *out, u64 all_bytes) {
-    u64 start = (u64)blockIdx.x * TILE_BYTES;
-    u32 bytes = all_bytes - start < TILE_BYTES ? all_bytes - start : TILE_BYTES;
-    Cell left[2][CELLS], right[2][CELLS];
-    load(left, a + start, bytes);
-    load(right, b + start, bytes);
-    align(left, a);
-    align(right, b);
-    // The signed integers have the even numbers below 8.
-    NAMED(family_, MODULE)::apply(op, type < 8 && type % 2 == 0, left[0], right[0]);
-    store(out + start, bytes, left[0]);
+    NAMED(vramp_reduce_, MODULE)(u64 op, u64 type, const char *a, const char *b, char *out, u64 bytes) {
+    reduce<NAMED(family_, MODULE)>(op, type, a, b, out, bytes);
 }

@@ -24,6 +24,7 @@ mod device;
 mod error;
 mod file;
 mod graph_cache;
+mod reduce;
 mod stream;
 pub mod tasks;
 
@@ -39,7 +40,7 @@ pub use stream::Stream;
 #[doc(inline)]
 pub use tasks::{Data, Tasks};
 use vramp_capi as c;
-pub use vramp_capi::Stats;
+pub use vramp_capi::{Op, Stats, Type};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

@@ -51,6 +51,10 @@ impl Stream {
         self.0.device
     }
 
+    pub(crate) fn is(&self, other: &Stream) -> bool {
+        (self.0.device.number, self.0.raw) == (other.0.device.number, other.0.raw)
+    }
+
     /// Allocates `bytes`, above 0, for the work queued on this stream from now on. The buffer is
     /// aligned to 512 bytes, and its contents are arbitrary.
     pub fn alloc(&self, bytes: u64) -> Result<Buffer> {

@@ -8,6 +8,7 @@ mod filed;
 mod files;
 mod heap;
 mod paging;
+mod reduce;
 mod repeating;
 mod rig;
 mod spy;

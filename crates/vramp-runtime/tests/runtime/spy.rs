@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 use vramp_device::cpu::CpuDevice;
-use vramp_device::{Addr, Device, Error, Event, Frame, Info, Kernel, Result, Stream, StreamInfo, Tier};
+use vramp_device::{
+    Addr, Device, Error, Event, Frame, Info, Kernel, Memory, Result, Stream, StreamInfo, Tier,
+};
 
 thread_local! {
     /// The device calls that this thread has made.
@@ -42,12 +44,14 @@ struct Ledger {
 
 pub struct Spy {
     pub cpu: CpuDevice,
+    /// What it takes some ranges for, which kernels may then be unable to reach.
+    pub kinds: Mutex<Vec<(Range<Addr>, Memory)>>,
     ledger: Mutex<Ledger>,
 }
 
 impl Spy {
     pub fn new(cpu: CpuDevice) -> Self {
-        Spy { cpu, ledger: Mutex::default() }
+        Spy { cpu, kinds: Mutex::default(), ledger: Mutex::default() }
     }
 
     pub fn set_fault(&self, fault: Option<Fault>) {
@@ -116,6 +120,10 @@ macro_rules! forward {
 impl Device for Spy {
     fn info(&self) -> &Info {
         self.cpu.info()
+    }
+
+    fn memory_at(&self, at: Addr) -> Result<Memory> {
+        Ok(self.kinds.lock().iter().find(|kind| kind.0.contains(&at)).map_or(Memory::Device, |kind| kind.1))
     }
 
     forward! {
