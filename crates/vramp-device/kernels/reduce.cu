@@ -82,8 +82,10 @@ INLINE double times(double a, double b) { return __dmul_rn(a, b); }
 template <int OP, class R> INLINE R arithmetic(R a, R b) {
     if (OP == SUM) return tidy(a + b);
     if (OP == PRODUCT) return tidy(times(a, b));
-    if (a == b) return real(OP == MIN ? raw(a) | raw(b) : raw(a) & raw(b));
-    return a != a || b != b ? the_nan(a) : (a < b) == (OP == MIN) ? a : b;
+    // Each is the other operand when the two are equal, so the signs of zeros combine.
+    auto one = raw((OP == MIN ? a < b : a > b) ? a : b), two = raw((OP == MIN ? b < a : b > a) ? b : a);
+    R extreme = real(OP == MIN ? one | two : one & two);
+    return (a != a) | (b != b) ? the_nan(a) : extreme;
 }
 
 struct Half {
