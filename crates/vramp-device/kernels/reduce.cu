@@ -117,7 +117,8 @@ struct Brain {
 template <class F> struct Shorts {
     template <int OP> static INLINE u32 one(u32 a, u32 b) {
         float wide = OP == SUM ? F::widen(a) + F::widen(b) : times(F::widen(a), F::widen(b));
-        return wide != wide ? F::QUIET : F::round(wide);
+        u32 rounded = F::round(wide), quiet = F::QUIET;
+        return wide != wide ? quiet : rounded;
     }
     template <int OP> static INLINE u32 two(u32 a, u32 b) {
         return one<OP>(a & 0xffff, b & 0xffff) | one<OP>(a >> 16, b >> 16) << 16;
