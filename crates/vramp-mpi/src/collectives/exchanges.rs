@@ -140,12 +140,12 @@ impl Collective<'_> {
             match (pattern, received.get_mut(if pattern == Scatter { 0 } else { rank }), from) {
                 (Gather, Some(own), _) | (Scatter, _, Some(own)) if is_in_place => own.flow = Flow::Idle,
                 (Allgather, Some(own), _) if is_in_place => own.flow = Flow::Send,
-                // SAFETY: the blocks are the call's.
-                (_, Some(to), Some(from))
-                    if !self.is_persistent() && unsafe { self.copy_directly(to, from) }? =>
-                {
-                    (to.flow, from.flow) =
-                        (Flow::Idle, if pattern == Allgather { Flow::Send } else { Flow::Idle });
+                (_, Some(to), Some(from)) if !self.is_persistent() => {
+                    // SAFETY: the blocks are the call's.
+                    if unsafe { self.copy_directly(to, from) }? {
+                        (to.flow, from.flow) =
+                            (Flow::Idle, if pattern == Allgather { Flow::Send } else { Flow::Idle });
+                    }
                 }
                 _ => {}
             }

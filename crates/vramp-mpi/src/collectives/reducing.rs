@@ -24,8 +24,8 @@ unsafe fn whole_count(mpi: &Mpi, call: &Call, pattern: Pattern, count: Word, com
         {
             0
         }
-        // SAFETY: the array has an element for each rank.
         Pattern::ReduceScatter => {
+            // SAFETY: the array has an element for each rank.
             (0..mpi.size(comm)?).fold(0, |sum, at| sum.saturating_add(unsafe { call.count_at(count, at) }))
         }
         Pattern::ReduceScatterBlock => call.count(count).saturating_mul(mpi.size(comm)? as i64),
