@@ -31,7 +31,8 @@ pub enum Flow {
 }
 
 /// Whether a buffer may need a shadow. With `MPI_BOTTOM`, only the datatype can tell.
-#[inline]
+// Hundreds of exports ask, and a copy in each would only make the build slow.
+#[inline(never)]
 pub fn may_need(buffer: Word) -> bool {
     if buffer == 0 { seen::has_heaps() } else { device_of(buffer).is_some() }
 }
