@@ -167,10 +167,11 @@ class Checks:
         self._report.verdict("kernels", "results", "none is wrong", str(got["wrong"]), got["wrong"] == 0)
 
     def _cases(self, check: str, ranks: int, groups: Sequence[str], flags: Sequence[str], **env: str) -> None:
+        """A case's data depends on how many came before it, so both paths run the same groups."""
         command = (self._args.vramp, "run", *flags, "--", self._builds["cases"].result())
         digests = [
-            self._follow(check, label, self._job(ranks, *command, *some, env=env | more), some)
-            for label, some, more in (("IPC", groups, {}), ("host path", ["same_bits"], HOST_PATH))
+            self._follow(check, label, self._job(ranks, *command, *groups, env=env | more), groups)
+            for label, more in (("IPC", {}), ("host path", HOST_PATH))
         ]
         if all(digests):
             self._report.verdict(

@@ -6,7 +6,7 @@ mod reducing;
 
 use reducing::is_worth_agreeing;
 
-use crate::shadow::{Parts, Shadow};
+use crate::shadow::{Parts, Shadow, may_need};
 use crate::{Call, Mpi, Result, Word, requests};
 
 /// Who sends what to whom. The `v` and `w` calls differ only in where their blocks lie.
@@ -107,6 +107,9 @@ unsafe fn carry_out(mpi: &'static Mpi, call: &Call, pattern: Pattern, arguments:
         let this = Collective { mpi, call, pattern, arguments, comm, rank, is_inter };
         let [sent, received]: [Parts; 2] = match this.find("op") {
             Some(_) if this.reduce_on_devices(mpi)? => return Ok(()),
+            Some(_) if !may_need(this.get("send")) && !may_need(this.get("recv")) => {
+                return call.forward(arguments);
+            }
             Some(_) => this.reduced_parts()?,
             None => this.exchanged_parts()?,
         };
