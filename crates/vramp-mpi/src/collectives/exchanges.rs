@@ -85,7 +85,8 @@ impl Collective<'_> {
         let layout = |block: &Block| block.datatype.times(block.count).map(|it| it.shifted(block.offset));
         let (target, source) = (layout(to)?, layout(from)?);
         let (to, from) = (View::of(self.get("recv"), &target), View::of(self.get("send"), &source));
-        let is_direct = source.bytes() >= LEAST_DIRECT_BYTES
+        let is_direct = !self.is_persistent()
+            && source.bytes() >= LEAST_DIRECT_BYTES
             && source.bytes() == target.bytes()
             && to.device.zip(from.device).is_some_and(|(a, b)| std::ptr::eq(a, b));
         if is_direct {
@@ -136,16 +137,15 @@ impl Collective<'_> {
             skip_absent(&mut sent, &targets);
         }
         if !is_local && !self.is_inter {
+            // SAFETY: the blocks are the call's.
+            let is_direct = |to: &Block, from: &Block| unsafe { self.copy_directly(to, from) };
             let from = sent.get_mut(if matches!(pattern, Scatter | Alltoall) { rank } else { 0 });
             match (pattern, received.get_mut(if pattern == Scatter { 0 } else { rank }), from) {
                 (Gather, Some(own), _) | (Scatter, _, Some(own)) if is_in_place => own.flow = Flow::Idle,
                 (Allgather, Some(own), _) if is_in_place => own.flow = Flow::Send,
-                (_, Some(to), Some(from)) if !self.is_persistent() => {
-                    // SAFETY: the blocks are the call's.
-                    if unsafe { self.copy_directly(to, from) }? {
-                        (to.flow, from.flow) =
-                            (Flow::Idle, if pattern == Allgather { Flow::Send } else { Flow::Idle });
-                    }
+                (_, Some(to), Some(from)) if is_direct(to, from)? => {
+                    (to.flow, from.flow) =
+                        (Flow::Idle, if pattern == Allgather { Flow::Send } else { Flow::Idle });
                 }
                 _ => {}
             }
