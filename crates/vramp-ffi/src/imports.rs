@@ -10,9 +10,10 @@ use crate::lookup::real_dlsym;
 const DT_NULL: u64 = 0;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
+const STB_WEAK: u8 = 2;
 /// The tags of the address and the size of each table of relocations.
 const RELOCATION_TABLES: [(u64, u64); 2] = [(23, 2), (7, 8)];
-/// The kinds of relocation that fill a slot with a function's address.
+/// The kinds of relocation that fill a slot with a function's address: for code to read, and to call.
 const FUNCTION_SLOTS: [u32; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
 
 /// `Elf64_Rela`.
@@ -22,6 +23,13 @@ struct Relocation {
     kind: u32,
     symbol: u32,
     addend: i64,
+}
+
+struct Import {
+    name: &'static CStr,
+    slot: &'static AtomicPtr<c_void>,
+    /// Whether the slot is one that code tests for null.
+    is_optional: bool,
 }
 
 /// A library that stays loaded.
@@ -97,22 +105,35 @@ impl Library {
         self.dynamic(tag).map(|address| if address < self.base { self.base + address } else { address })
     }
 
-    fn slot_of(&self, name: &CStr) -> Option<&'static AtomicPtr<c_void>> {
-        let (names, symbols) = (self.table(DT_STRTAB)? as *const c_char, self.table(DT_SYMTAB)?);
-        // SAFETY: these are the tables that the loader itself has used, and a slot is a word.
-        unsafe {
-            let relocations = RELOCATION_TABLES.iter().filter_map(|&(start, size)| {
-                Some(items(
-                    self.table(start)? as *const Relocation,
-                    self.dynamic(size)? as usize / size_of::<Relocation>(),
-                ))
-            });
-            let found = relocations.flatten().find(|relocation| {
-                let symbol = (symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize);
-                FUNCTION_SLOTS.contains(&relocation.kind)
-                    && CStr::from_ptr(names.add((*symbol).st_name as usize)) == name
-            })?;
-            Some(AtomicPtr::from_ptr((self.base + found.offset) as *mut _))
+    /// The slots that the loader has filled with the addresses of functions.
+    fn imports(&self) -> impl Iterator<Item = Import> {
+        let tables = self.table(DT_STRTAB).zip(self.table(DT_SYMTAB));
+        let relocations = RELOCATION_TABLES.iter().filter_map(|&(start, size)| {
+            let count = self.dynamic(size)? as usize / size_of::<Relocation>();
+            // SAFETY: it is a table that the loader itself has used.
+            Some(unsafe { items(self.table(start)? as *const Relocation, count) })
+        });
+        relocations.flatten().filter_map(move |relocation| {
+            let (names, symbols) = tables.filter(|_| FUNCTION_SLOTS.contains(&relocation.kind))?;
+            // SAFETY: so are these, and a slot is a word.
+            unsafe {
+                let symbol = &*(symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize);
+                Some(Import {
+                    name: CStr::from_ptr((names as *const c_char).add(symbol.st_name as usize)),
+                    slot: AtomicPtr::from_ptr((self.base + relocation.offset) as *mut _),
+                    is_optional: symbol.st_info >> 4 == STB_WEAK && relocation.kind == FUNCTION_SLOTS[0],
+                })
+            }
+        })
+    }
+
+    /// Makes the library see that a function which it can do without is absent, wherever `is_absent`
+    /// says so of the name and of the address that it was given.
+    pub fn withdraw(&self, is_absent: impl Fn(&CStr, *mut c_void) -> bool) {
+        for Import { name, slot, .. } in self.imports().filter(|import| import.is_optional) {
+            if is_absent(name, slot.load(Ordering::Acquire)) {
+                self.fill(slot, std::ptr::null_mut());
+            }
         }
     }
 
@@ -122,7 +143,9 @@ impl Library {
     /// # Safety
     /// `stand_in` must have the signature of that function.
     pub unsafe fn redirect(&self, name: &CStr, stand_in: *mut c_void, real: &AtomicPtr<c_void>) -> bool {
-        let Some(slot) = self.slot_of(name) else { return false };
+        let Some(Import { slot, .. }) = self.imports().find(|import| import.name == name) else {
+            return false;
+        };
         let mut target = slot.load(Ordering::Acquire);
         // A slot that is bound lazily leads into the library itself until its first call.
         if self.segments(libc::PT_LOAD).any(|own| own.contains(&(target as u64))) {
@@ -134,6 +157,11 @@ impl Library {
             return false;
         }
         real.store(target, Ordering::Release);
+        self.fill(slot, stand_in)
+    }
+
+    /// Sets one of the library's slots, and returns whether it could.
+    fn fill(&self, slot: &AtomicPtr<c_void>, function: *mut c_void) -> bool {
         // SAFETY: the page is the library's data, and ends with the protection that it had.
         unsafe {
             let size = libc::sysconf(libc::_SC_PAGESIZE) as u64;
@@ -145,7 +173,7 @@ impl Library {
                 |rights| !is_sealed || libc::mprotect(page as *mut c_void, size as usize, rights) == 0;
             let is_writable = protect(libc::PROT_READ | libc::PROT_WRITE);
             if is_writable {
-                slot.store(stand_in, Ordering::Release);
+                slot.store(function, Ordering::Release);
                 protect(libc::PROT_READ);
             }
             is_writable

@@ -16,6 +16,7 @@ mod ipc;
 mod ledger;
 mod library;
 mod lookup;
+mod mpi;
 mod pointers;
 mod process;
 mod pytorch;
@@ -23,6 +24,3 @@ mod report;
 mod scan;
 mod tables;
 mod unknown;
-
-// Its exports are all that the preload needs of it.
-use vramp_mpi as _;

@@ -7,7 +7,7 @@ use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{Lookup, use_lookup};
 
 use crate::hook::{Hook, hooks};
-use crate::{harmless, hooks as families, report, unknown};
+use crate::{harmless, hooks as families, mpi, report, unknown};
 
 /// The newest CUDA version whose functions the hooks were checked against.
 const NEWEST_KNOWN_VERSION: i32 = 13050;
@@ -88,6 +88,10 @@ unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> L
     let real = real_dlsym();
     // A search of the global scope finds this library's exports by itself.
     let is_library = handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT;
+    if is_library && !name.is_null() {
+        // SAFETY: these are the program's own arguments to `dlsym`.
+        unsafe { mpi::before_lookup(handle, CStr::from_ptr(name)) };
+    }
     // SAFETY: `dlsym` takes a C string.
     if is_library && unsafe { driver_name(name) }.is_some() { dlsym_in_driver } else { real }
 }

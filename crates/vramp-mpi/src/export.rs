@@ -51,7 +51,7 @@ macro_rules! wrappers {
             unsafe fn enter($($arg: $crate::Word,)* $call: &Call) -> i32 {
                 // SAFETY: the program passes what MPI documents, and `next` takes the same.
                 unsafe {
-                    match ($crate::mpi(), $call.next.known()) {
+                    match ($crate::mpi(), $call.next.address()) {
                         (Some($mpi), _) if $condition && !$crate::export::is_inside() => {
                             $call.guard($mpi, &[$($arg),*], &|| serve($($arg,)* $call, $mpi))
                         }
@@ -201,7 +201,7 @@ impl Call {
         self.arguments.iter().position(|(known, _)| *known == name).map(|at| arguments[at])
     }
 
-    /// Passes the call on, the first time or when the library lacks this form.
+    /// Serves a call on host memory in a form that the library lacks.
     ///
     /// # Safety
     /// The arguments must be the program's.

@@ -1,6 +1,6 @@
 //! Serves a large-count call that the library lacks through its `int` form.
 //!
-//! A program that looks the `_c` forms up at run time, as mpi4py does, finds vramp's.
+//! A program that looks the `_c` forms up at run time may find vramp's.
 
 use smallvec::SmallVec;
 

@@ -1,7 +1,7 @@
 //! Checks the constants against the headers of real libraries.
 
 use std::fmt::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use super::{Family, Mpi};
@@ -30,11 +30,11 @@ fn check(header: &Path, family: Family) {
 
 #[test]
 fn constants_match_each_installed_mpi() {
-    let Some(root) = std::env::var_os("VRAMP_TEST_MPI").map(PathBuf::from) else {
-        return eprintln!("skipped: VRAMP_TEST_MPI names no folder of MPI installations");
+    let Ok(prefixes) = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.venv/mpi").read_dir() else {
+        return eprintln!("skipped: no MPI is installed; see scripts/install_mpi.sh");
     };
     let mut seen = Vec::new();
-    for prefix in root.read_dir().unwrap() {
+    for prefix in prefixes {
         let include = prefix.unwrap().path().join("include");
         for header in ["mpi.h", "mpi_abi.h"].map(|name| include.join(name)) {
             let Ok(text) = std::fs::read_to_string(&header) else { continue };

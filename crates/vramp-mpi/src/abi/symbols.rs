@@ -25,21 +25,23 @@ impl Symbol {
         self.name
     }
 
-    /// Its address, if it has been found.
-    #[inline]
-    pub fn known(&self) -> Option<usize> {
-        Some(self.address.load(Relaxed)).filter(|&address| address > ABSENT)
-    }
-
     /// Its address, if any library has it.
     #[inline]
     pub fn address(&self) -> Option<usize> {
-        if self.address.load(Relaxed) == UNSOUGHT {
-            // Until there is an MPI, one may yet be loaded.
-            let absent = || if super::mpi().is_some() { ABSENT } else { UNSOUGHT };
-            self.address.store(next(self.name).unwrap_or_else(absent), Relaxed);
+        match self.address.load(Relaxed) {
+            UNSOUGHT => self.seek(),
+            ABSENT => None,
+            address => Some(address),
         }
-        self.known()
+    }
+
+    #[cold]
+    fn seek(&self) -> Option<usize> {
+        let found = next(self.name);
+        // Until there is an MPI, one may yet be loaded.
+        let absent = || if next(c"PMPI_Init").is_some() { ABSENT } else { UNSOUGHT };
+        self.address.store(found.unwrap_or_else(absent), Relaxed);
+        found
     }
 }
 
@@ -55,8 +57,7 @@ impl Library {
 
     /// The object that `address` is in.
     pub fn around(address: usize) -> Option<Library> {
-        // SAFETY: a loaded object's name is a C string.
-        Library::open(unsafe { CStr::from_ptr(place_of(address)?.dli_fname) })
+        Library::open(&path_of(address)?)
     }
 
     /// A symbol of this object or of one that it needs, unless it is vramp's own.
@@ -81,6 +82,18 @@ fn place_of(address: usize) -> Option<libc::Dl_info> {
     }
 }
 
+/// The path of the object that `address` is in.
+pub fn path_of(address: usize) -> Option<CString> {
+    // SAFETY: a loaded object's name is a C string.
+    Some(unsafe { CStr::from_ptr(place_of(address)?.dli_fname) }.into())
+}
+
+/// Whether `address` is in the object that this code is in.
+pub fn is_own(address: usize) -> bool {
+    let base = |address| place_of(address).map(|place| place.dli_fbase);
+    base(address) == base(place_of as *const () as usize)
+}
+
 fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
     // SAFETY: the scope is open and the name is a C string. A miss must not stay in `dlerror`.
     let found = unsafe {
@@ -88,8 +101,7 @@ fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
         libc::dlerror();
         found
     };
-    let base = |address| place_of(address).map(|place| place.dli_fbase);
-    (found != 0 && base(found) != base(find as *const () as usize)).then_some(found)
+    (found != 0 && !is_own(found)).then_some(found)
 }
 
 /// A variable in the global scope. The program's own copy of a library's comes first.
