@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -74,7 +75,8 @@ class Checks:
             prefix = str(self._args.peer)
             env |= dict.fromkeys(("OPAL_PREFIX", "PRTE_PREFIX", "PMIX_PREFIX", "PMIX_INSTALL_PREFIX"), prefix)
             env |= {"OMPI_PRTERUN": f"{prefix}/bin/prterun"}
-            mpirun = [f"{prefix}/bin/mpirun", *MPIRUN, *CUDA_AWARE, "-x", f"LD_LIBRARY_PATH={prefix}/lib"]
+            search = f"{prefix}/lib:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+            mpirun = [f"{prefix}/bin/mpirun", *MPIRUN, *CUDA_AWARE, "-x", f"LD_LIBRARY_PATH={search}"]
         limits = ("--timeout", self._args.timeout, "-n", ranks)
         return self._launcher.child([*mpirun, *map(str, (*limits, *command))], env)
 

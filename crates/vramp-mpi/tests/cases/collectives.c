@@ -54,6 +54,10 @@ static void moving(void) {
     TRY(Allgatherv, Iallgatherv, out, counts[rank], MPI_INT, in, counts, places, MPI_INT, comm)
     TRY(Alltoall, Ialltoall, out, EACH, MPI_INT, in, EACH, MPI_INT, comm)
     TRY(Alltoallv, Ialltoallv, out, pairs, places, MPI_INT, in, pairs, places, MPI_INT, comm)
+#ifdef OPEN_MPI
+    /* With one rank, Open MPI takes these offsets for counts of elements, and so writes out of bounds. */
+    if (size == 1) return;
+#endif
     TRY(Alltoallw, Ialltoallw, out, pairs, offsets, types, in, pairs, offsets, types, comm)
 }
 
