@@ -8,6 +8,7 @@
 pub mod export;
 
 pub mod abi;
+mod attached;
 mod awareness;
 mod collectives;
 pub mod datatype;

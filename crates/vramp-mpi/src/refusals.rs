@@ -6,7 +6,6 @@ use crate::shadow::may_need;
 use crate::{Error, Mpi, Result, Word};
 
 const ONE_SIDED: &str = "use host or managed memory, or two-sided calls";
-const ATTACHED: &str = "attach host memory, which serves sends from device memory too";
 const SPLIT: &str = "use the blocking or the non-blocking form";
 
 /// Whether a message has bytes on a device.
@@ -65,10 +64,6 @@ refusals! {
         [] [buffer, expected, result];
     ONE_SIDED MPI_Win_create | MPI_Win_create_c (base, size, unit: Count, info, comm, window) [] [base];
     ONE_SIDED MPI_Win_attach (window, base, size) [] [base];
-    ATTACHED MPI_Buffer_attach | MPI_Buffer_attach_c (buffer, size: Count) [] [buffer];
-    ATTACHED MPI_Comm_attach_buffer | MPI_Comm_attach_buffer_c (comm, buffer, size: Count) [] [buffer];
-    ATTACHED MPI_Session_attach_buffer | MPI_Session_attach_buffer_c (session, buffer, size: Count)
-        [] [buffer];
     SPLIT MPI_File_read_all_begin | MPI_File_read_all_begin_c (file, buffer, count: Count, datatype)
         [(buffer, count, datatype)] [];
     SPLIT MPI_File_read_at_all_begin | MPI_File_read_at_all_begin_c

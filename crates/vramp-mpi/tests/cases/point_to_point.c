@@ -151,13 +151,14 @@ static void many_at_once(void) {
 
 void point_to_point(void) {
     int bytes = 8 * LONG * sizeof(int);
-    void *attached = malloc(bytes);
+    void *attached = device_alloc(bytes), *detached;
     MPI_Buffer_attach(attached, bytes);
     modes(SMALL), receives(SMALL), exchanges(SMALL), nothing_arrives(), many_at_once();
     is_paging = false;
     modes(0), receives(0), exchanges(0);
     modes(LONG), receives(LONG), exchanges(LONG);
     for (placement = EVEN_RANKS; placement < PLACEMENTS; placement++) exchanges(SMALL);
-    MPI_Buffer_detach(&attached, &bytes);
-    free(attached);
+    MPI_Buffer_detach(&detached, &bytes);
+    EXPECT(detached == attached);
+    device_free(attached);
 }
