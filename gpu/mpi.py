@@ -18,7 +18,7 @@ from harness.report import Outcome, Report
 from harness.run import parse_object
 from harness.script import run_script
 
-PARTS = ("allreduce", "host", "kernels", "cases", "paged", "mpi4py")
+PARTS = ("allreduce", "host", "kernels", "cases", "paged", "ordering", "mpi4py")
 CASES = FOLDER.parent / "crates/vramp-mpi/tests/cases"
 CALLS = ("reductions", "point_to_point", "datatypes", "collectives", "large_reductions", "same_bits")
 MODULES = ("p2p_buf", "p2p_buf_matched", "cco_buf", "cco_nb_buf", "cco_ngh_buf", "cco_vec", "cco_nb_vec")
@@ -185,6 +185,10 @@ class Checks:
 
     def paged(self) -> None:
         self._cases("paged", 3, CALLS, ("--vram", "64MiB", "--host", "1GiB"), FILLER_MIB="64")
+
+    def ordering(self) -> None:
+        job = self._job(2, *self._vramp, sys.executable, "-m", "mpi4py", FOLDER / "programs/mpi/ordering.py")
+        self._follow("ordering", "after a kernel", job, ["ordering"])
 
     def mpi4py(self) -> None:
         args = self._args

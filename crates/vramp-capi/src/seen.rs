@@ -25,7 +25,6 @@ const STRETCHES: u64 = 1 << 20;
 /// A bit for each stretch that has had any. Stretches that are far apart share a bit.
 static OUTSIDE: [AtomicU64; STRETCHES as usize / 64] = [const { AtomicU64::new(0) }; STRETCHES as usize / 64];
 static IS_ANYWHERE: AtomicBool = AtomicBool::new(false);
-static UNAWAITED: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) fn note_heap(range: Range<Addr>) {
     let heap = Box::into_raw(Box::new(Heap { range, device: OnceLock::new(), older: null_mut() }));
@@ -92,16 +91,6 @@ pub fn note_outside_anywhere() {
 pub fn may_be_outside(address: Addr) -> bool {
     let (word, bit) = bit_of(address / STRETCH);
     word.load(Relaxed) & bit != 0 || IS_ANYWHERE.load(Relaxed)
-}
-
-/// Hears of a copy or a memset that looks synchronous, but may have returned before its bytes landed.
-pub fn note_unawaited() {
-    UNAWAITED.fetch_add(1, Release);
-}
-
-/// How many of those there have been.
-pub fn unawaited() -> u64 {
-    UNAWAITED.load(Acquire)
 }
 
 #[cfg(test)]

@@ -70,29 +70,11 @@ macro_rules! hooks {
             let $real = |$($arg: $type),*| unsafe { vramp_device::call_symbol!($name::REAL, $($arg: $type),*) };
             let $call = $crate::hook::Call { symbol: stringify!($name), per_thread: $per_thread, forward: || $real($($arg),*) };
             // SAFETY: the program passes what the driver documents, which is all that a body relies on.
-            let status = $call.guard(|| unsafe { $body });
-            if const { $crate::hook::may_return_early(stringify!($name)) } {
-                vramp_capi::seen::note_unawaited();
-            }
-            status
+            $call.guard(|| unsafe { $body })
         }
     };
 }
 pub(crate) use hooks;
-
-/// Whether `symbol` is a copy or a memset that looks synchronous, yet may return before its bytes land.
-pub const fn may_return_early(symbol: &str) -> bool {
-    const fn has(mut text: &[u8], part: &[u8]) -> bool {
-        let mut matched = 0;
-        while matched < part.len() && part.len() <= text.len() {
-            (text, matched) =
-                if text[matched] == part[matched] { (text, matched + 1) } else { (text.split_at(1).1, 0) };
-        }
-        matched == part.len()
-    }
-    let name = symbol.as_bytes();
-    (has(name, b"cuMemcpy") || has(name, b"cuMemset")) && !has(name, b"Async") && !has(name, b"toH")
-}
 
 /// What hooks do: their bodies, unless a panic or a fork has ended that.
 static MODE: AtomicU8 = AtomicU8::new(SERVING);

@@ -1,6 +1,7 @@
 //! How an MPI call is wrapped, and how the library's own functions are called.
 
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use vramp_capi::figures::say;
@@ -26,7 +27,7 @@ macro_rules! native {
 /// The condition and the body are `unsafe` contexts, in which the two names given first are the
 /// [`Mpi`] and the [`Call`], and each argument is a [`Word`]. Unless the condition holds, the call goes
 /// straight on. The body gives a `Result<()>`, whose error goes to the handler of the argument named
-/// `comm`. An argument that is wider in the `_c` form is marked with its [`Argument`].
+/// `comm`, `window` or `file`. An argument that is wider in the `_c` form is marked with its [`Argument`].
 macro_rules! wrappers {
     (|$mpi:ident, $call:ident| $(
         fn $name:ident $(| $large:ident)? ($($args:tt)*) if ($condition:expr) $body:block
@@ -36,6 +37,8 @@ macro_rules! wrappers {
     (@call $mpi:ident, $call:ident, $name:ident $($large:ident)?,
         ($($arg:ident $(: $kind:ident)?),* $(,)?), $condition:expr, $body:block) => {
         const _: () = {
+            use std::ops::ControlFlow;
+
             use $crate::export::{Call, Symbol};
             const ARGUMENTS: &[(&str, &[$crate::large::Argument])] =
                 &[$((stringify!($arg), &[$($crate::large::Argument::$kind)?])),*];
@@ -46,20 +49,35 @@ macro_rules! wrappers {
                 unsafe { $body }
             }
 
+            /// The call's code, or else the function that it goes on to. Nothing unwinds out of this.
             #[inline(always)]
-            #[allow(unused_variables, unused_unsafe, clippy::too_many_arguments)]
-            unsafe fn enter($($arg: $crate::Word,)* $call: &Call) -> i32 {
+            #[allow(unused_variables, unused_unsafe, clippy::too_many_arguments, improper_ctypes_definitions)]
+            unsafe extern "C" fn decide($($arg: $crate::Word,)* $call: &Call) -> ControlFlow<i32, usize> {
+                // SAFETY: the program passes what MPI documents.
+                unsafe {
+                    if let Some($mpi) = $crate::mpi()
+                        && ($condition)
+                        && !$crate::export::is_inside()
+                    {
+                        $call.guard($mpi, &[$($arg),*], &|| serve($($arg,)* $call, $mpi))?;
+                    }
+                    match $call.next.address() {
+                        Some(next) => ControlFlow::Continue(next),
+                        None => ControlFlow::Break($call.pass(&[$($arg),*])),
+                    }
+                }
+            }
+
+            /// A C++ program's error handler may throw through a call that goes straight on.
+            #[inline(always)]
+            #[allow(clippy::too_many_arguments)]
+            unsafe fn enter($($arg: $crate::Word,)* call: &Call) -> i32 {
+                type Function = unsafe extern "C-unwind" fn($(wrappers!(@word $arg)),*) -> i32;
                 // SAFETY: the program passes what MPI documents, and `next` takes the same.
                 unsafe {
-                    match ($crate::mpi(), $call.next.address()) {
-                        (Some($mpi), _) if $condition && !$crate::export::is_inside() => {
-                            $call.guard($mpi, &[$($arg),*], &|| serve($($arg,)* $call, $mpi))
-                        }
-                        (_, Some(next)) => {
-                            type Function = unsafe extern "C" fn($(wrappers!(@word $arg)),*) -> i32;
-                            std::mem::transmute::<usize, Function>(next)($($arg),*)
-                        }
-                        _ => $call.pass(&[$($arg),*]),
+                    match decide($($arg,)* call) {
+                        ControlFlow::Continue(next) => std::mem::transmute::<usize, Function>(next)($($arg),*),
+                        ControlFlow::Break(code) => code,
                     }
                 }
             }
@@ -84,7 +102,7 @@ macro_rules! wrappers {
                 Call { name: stringify!($name), is_large: $is_large, next: &NEXT, small: &SMALL, arguments: ARGUMENTS };
 
             #[unsafe(export_name = concat!($prefix, stringify!($name)))]
-            unsafe extern "C" fn export($($arg: $crate::Word),*) -> i32 {
+            unsafe extern "C-unwind" fn export($($arg: $crate::Word),*) -> i32 {
                 // SAFETY: these are the program's own arguments.
                 unsafe { enter($($arg,)* &CALL) }
             }
@@ -211,7 +229,7 @@ impl Call {
         match (outcome.unwrap_or_else(|_| Err(vramp_capi::Error::internal().into())), mpi()) {
             (Ok(()), _) => 0,
             (Err(Error::Native(code)), _) => code,
-            (Err(error), Some(mpi)) => mpi.fail(self.name, self.named("comm", arguments), error),
+            (Err(error), Some(mpi)) => mpi.fail(self, arguments, error),
             (Err(error), None) => {
                 say(format_args!("{}: {error}", self.name));
                 NO_LIBRARY
@@ -221,7 +239,7 @@ impl Call {
 
     /// Runs a wrapper's body as a call of vramp's C interface is run, which stops a panic.
     #[inline(never)]
-    pub fn guard(&self, mpi: &Mpi, arguments: &[Word], body: &dyn Fn() -> Result<()>) -> i32 {
+    pub fn guard(&self, mpi: &Mpi, arguments: &[Word], body: &dyn Fn() -> Result<()>) -> ControlFlow<i32> {
         let mut outcome = Ok(());
         INSIDE.set(true);
         let guarded = host::guarded(&mut || {
@@ -230,8 +248,9 @@ impl Call {
         });
         INSIDE.set(false);
         match guarded.map_err(Error::from).and(outcome) {
-            Ok(()) => 0,
-            Err(error) => mpi.fail(self.name, self.named("comm", arguments), error),
+            Ok(()) => ControlFlow::Break(0),
+            Err(Error::NotOurs) => ControlFlow::Continue(()),
+            Err(error) => ControlFlow::Break(mpi.fail(self, arguments, error)),
         }
     }
 }

@@ -81,6 +81,7 @@ constants! {
         proc_null: i32, "MPI_PROC_NULL" = -2, -1, -3;
         root: i32, "MPI_ROOT" = -4, -3, -4;
         any_source: i32, "MPI_ANY_SOURCE" = -1, -2, -1;
+        thread_multiple: i32, "MPI_THREAD_MULTIPLE" = 3, 3, 4096;
         any_tag: i32, "MPI_ANY_TAG" = -1, -1, -2;
         undefined: i32, "MPI_UNDEFINED" = -32766, -32766, -32766;
         comm_type_shared: i32, "MPI_COMM_TYPE_SHARED" = 0, 1, 221;

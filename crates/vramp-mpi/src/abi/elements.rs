@@ -10,6 +10,8 @@ use crate::{Error, Mpi, Result, Word};
 const NAME_BYTES: usize = 256;
 
 /// The types that a name may mean. Its extent picks one, since that of a Fortran type varies.
+///
+/// The padded pairs are left out: a kernel moves whole elements, and a program may keep data in the padding.
 fn candidates(name: &str) -> &'static [Type] {
     use Type::*;
     let Some(name) = name.strip_prefix("MPI_").or(name.strip_prefix("MPIX_")) else { return &[] };
@@ -27,9 +29,6 @@ fn candidates(name: &str) -> &'static [Type] {
         "C_BOOL" | "CXX_BOOL" => &[Bool],
         "BYTE" => &[Byte],
         "FLOAT_INT" => &[FloatInt],
-        "DOUBLE_INT" => &[DoubleInt],
-        "LONG_INT" => &[LongInt],
-        "SHORT_INT" => &[ShortInt],
         "2INT" | "2INTEGER" => &[IntInt],
         "2REAL" | "2DOUBLE_PRECISION" => &[FloatFloat, DoubleDouble],
         _ => &[],
@@ -70,6 +69,15 @@ impl Mpi {
         let found = candidates(name).iter().find(|found| found.bytes() == extent as u64)?;
         // A program may give a type of its own any name.
         (self.combiner(datatype).ok()? == self.combiner_named).then_some(*found)
+    }
+
+    /// The bytes of data in one item, unless the library would refuse the handle or there are too many.
+    pub fn data_bytes(&self, datatype: Word) -> Option<u64> {
+        (![0, self.datatype_null].contains(&self.narrow(datatype))).then_some(())?;
+        let mut bytes = 0i32;
+        // SAFETY: the library checks the handle, and the query only writes its result.
+        unsafe { native!(PMPI_Type_size(datatype, &raw mut bytes)) }.ok()?;
+        bytes.try_into().ok()
     }
 
     /// Which call made a datatype.

@@ -7,7 +7,7 @@ mod reducing;
 use reducing::is_worth_agreeing;
 
 use crate::shadow::{Parts, Shadow, may_need};
-use crate::{Call, Mpi, Result, Word, requests};
+use crate::{Call, Error, Mpi, Result, Word, requests};
 
 /// Who sends what to whom. The `v` and `w` calls differ only in where their blocks lie.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -101,14 +101,14 @@ unsafe fn carry_out(mpi: &'static Mpi, call: &Call, pattern: Pattern, arguments:
     // SAFETY: as the caller promises.
     unsafe {
         if mpi.narrow(comm) == mpi.comm_null {
-            return call.forward(arguments);
+            return Err(Error::NotOurs);
         }
         let (rank, is_inter) = (mpi.rank(comm)?, mpi.is_inter(comm)?);
         let this = Collective { mpi, call, pattern, arguments, comm, rank, is_inter };
         let [sent, received]: [Parts; 2] = match this.find("op") {
             Some(_) if this.reduce_on_devices(mpi)? => return Ok(()),
             Some(_) if !may_need(this.get("send")) && !may_need(this.get("recv")) => {
-                return call.forward(arguments);
+                return Err(Error::NotOurs);
             }
             Some(_) => this.reduced_parts()?,
             None => this.exchanged_parts()?,

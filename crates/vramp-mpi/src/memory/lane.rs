@@ -19,14 +19,7 @@ const WINDOWS_PER_BUDGET: u64 = 4;
 const SMALLEST_WINDOW: u64 = 1 << 20;
 const RELAY_BYTES: u64 = 8 << 20;
 
-#[derive(Default)]
-struct Pool {
-    idle: Vec<Stream>,
-    /// How many of the program's unawaited copies are known to have landed.
-    landed: u64,
-}
-
-static POOLS: Mutex<Vec<(u64, Pool)>> = Mutex::new(Vec::new());
+static POOLS: Mutex<Vec<(u64, Vec<Stream>)>> = Mutex::new(Vec::new());
 
 vramp_device::driver_functions! {
     fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
@@ -44,21 +37,14 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// Takes a stream, once the program's `cudaMemcpy` and `cudaMemset` calls have had their effect.
+    /// Takes a stream, once the program's work on the default streams has had its effect. Programs count
+    /// on that, since Open MPI copies on a blocking stream.
     pub fn take(device: &'static Device) -> Result<Lane> {
-        let unawaited = seen::unawaited();
-        let (idle, landed) = {
-            let pools = &mut POOLS.lock();
-            let pool = pool_of(pools, device);
-            (pool.idle.pop(), pool.landed)
-        };
+        await_default_streams(device)?;
+        let idle = pool_of(&mut POOLS.lock(), device).pop();
         let stream = idle.map_or_else(|| without_signals(|| device.backend.create_work_stream()), Ok);
         let queue = stream?.into();
-        let lane = Lane { device, queue, generation: generation(device), is_copying: Cell::new(false) };
-        if landed < unawaited && await_default_streams(device)? {
-            pool_of(&mut POOLS.lock(), device).landed = unawaited;
-        }
-        Ok(lane)
+        Ok(Lane { device, queue, generation: generation(device), is_copying: Cell::new(false) })
     }
 
     /// The most bytes of one buffer that a piece of work should name, out of `wanted`.
@@ -145,16 +131,15 @@ impl Drop for Lane {
             if self.is_copying.get() {
                 _ = self.finish();
             }
-            pool_of(&mut POOLS.lock(), self.device).idle.push(self.queue.stream);
+            pool_of(&mut POOLS.lock(), self.device).push(self.queue.stream);
         }
     }
 }
 
-/// Waits for the default streams of a device, and of this thread's context. Tells whether it could:
-/// waiting would end a capture.
-fn await_default_streams(device: &Device) -> vramp_device::Result<bool> {
-    let Kind::Gpu { gpu, .. } = &device.kind else { return Ok(true) };
-    let (mut current, mut has_waited) = (0, true);
+/// Waits for the default streams of a device, and of this thread's context, unless that would end a capture.
+fn await_default_streams(device: &Device) -> vramp_device::Result<()> {
+    let Kind::Gpu { gpu, .. } = &device.kind else { return Ok(()) };
+    let mut current = 0;
     // SAFETY: both contexts are alive, every context has these streams, and queries only write their results.
     unsafe {
         check("cuCtxGetCurrent", sys::cuCtxGetCurrent(&mut current))?;
@@ -163,12 +148,11 @@ fn await_default_streams(device: &Device) -> vramp_device::Result<bool> {
             let _scope = Scope::enter(context)?;
             for stream in [sys::STREAM_LEGACY, sys::STREAM_PER_THREAD] {
                 let mut capture = 0;
-                match (cuStreamIsCapturing(stream, &mut capture), capture) {
-                    (sys::SUCCESS, 0) => check("cuStreamSynchronize", cuStreamSynchronize(stream))?,
-                    _ => has_waited = false,
+                if (cuStreamIsCapturing(stream, &mut capture), capture) == (sys::SUCCESS, 0) {
+                    check("cuStreamSynchronize", cuStreamSynchronize(stream))?;
                 }
             }
         }
     }
-    Ok(has_waited)
+    Ok(())
 }

@@ -27,12 +27,14 @@ unsafe fn copy_to_self(mpi: &Mpi, call: &Call, arguments: &Arguments) -> Result<
         return Ok(false);
     }
     let bytes = |count, datatype| Ok::<_, crate::Error>(Datatype::of(mpi, datatype)?.times(count)?.bytes());
-    let (sent, mut is_waiting) = (bytes(from_count, from_type)?, 0i32);
+    let (sent, mut is_waiting, mut threads) = (bytes(from_count, from_type)?, 0i32, 0i32);
     // SAFETY: the caller ensures it, and MPI wants the two buffers disjoint.
     unsafe {
         // An earlier message would be received first, and one that is too long is the library's to report.
         native!(PMPI_Iprobe(source, wanted, comm, &raw mut is_waiting, mpi.status_ignore))?;
-        if is_waiting != 0 || sent > bytes(to_count, to_type)? {
+        // Another thread's message might be too.
+        native!(PMPI_Query_thread(&raw mut threads))?;
+        if is_waiting != 0 || threads == mpi.thread_multiple || sent > bytes(to_count, to_type)? {
             return Ok(false);
         }
         // An empty message checks the other arguments, and fills the status.

@@ -14,12 +14,12 @@ pub enum Tag {
     Receipt,
 }
 
-/// Whether any rank of `comm` says yes.
-pub fn any(mpi: &Mpi, comm: Word, is_yes: bool) -> Result<bool> {
-    let (own, mut most) = (i64::from(is_yes), 0i64);
-    // SAFETY: both buffers hold one element.
-    unsafe { native!(PMPI_Allreduce(&raw const own, &raw mut most, 1, mpi.int64, mpi.max, comm)) }?;
-    Ok(most != 0)
+/// For each question, whether any rank of `comm` says yes.
+pub fn any<const N: usize>(mpi: &Mpi, comm: Word, answers: [bool; N]) -> Result<[bool; N]> {
+    let (own, mut most) = (answers.map(i64::from), [0i64; N]);
+    // SAFETY: both buffers hold that many elements.
+    unsafe { native!(PMPI_Allreduce(own.as_ptr(), most.as_mut_ptr(), N, mpi.int64, mpi.max, comm)) }?;
+    Ok(most.map(|most| most != 0))
 }
 
 /// A send or a receive that has begun.

@@ -57,12 +57,8 @@ pub unsafe fn run(
     op: Word,
     comm: Word,
 ) -> Result<bool> {
-    let Some((op, ty)) =
-        mpi.op(op).and_then(|op| Some((op, mpi.element(datatype).filter(|&ty| supports(op, ty))?)))
-    else {
-        return Ok(false);
-    };
-    let (bytes, segment) = (count.saturating_mul(ty.bytes()), SEGMENT_BYTES / ty.bytes());
+    let Some((op, size)) = mpi.op(op).zip(mpi.data_bytes(datatype)) else { return Ok(false) };
+    let bytes = count.saturating_mul(size);
     if !(LEAST_BYTES..1 << 62).contains(&bytes) || mpi.is_inter(comm)? {
         return Ok(false);
     }
@@ -77,11 +73,17 @@ pub unsafe fn run(
     let input = if is_in_place { recv } else { send };
     let output = if has_output { recv } else { input };
     let device = device_of(output).or_else(|| device_of(input));
-    if !messages::any(mpi, comm, device.is_some())? {
+    // The library says what is wrong with such buffers.
+    let is_misused = [input, output].iter().any(|buffer| [0, mpi.in_place].contains(buffer))
+        || (has_output && send == recv)
+        || (is_in_place && !has_output && matches!(kind, Kind::Rooted(_)));
+    // A type is known by its name, which a program may change on one rank.
+    let ty = mpi.element(datatype).filter(|&ty| supports(op, ty) && !is_misused);
+    let (Some(ty), [true, false]) = (ty, messages::any(mpi, comm, [device.is_some(), ty.is_none()])?) else {
         return Ok(false);
-    }
+    };
 
-    let plan = Plan::new(rank, ranks);
+    let (plan, segment) = (Plan::new(rank, ranks), SEGMENT_BYTES / ty.bytes());
     let plan = match kind {
         Kind::All => plan.allreduce(count, Algorithm::choose(bytes, ranks)),
         Kind::Rooted(root) => plan.reduce(count, root, segment),
@@ -104,8 +106,8 @@ pub unsafe fn run(
 
     // A rank that failed has gone on with its messages, so that none waits for it.
     let outcome = worker.finish();
-    match messages::any(mpi, comm, outcome.is_err())? {
-        true => outcome.and(Err(Error::Elsewhere)),
-        false => Ok(true),
+    match messages::any(mpi, comm, [outcome.is_err()])? {
+        [true] => outcome.and(Err(Error::Elsewhere)),
+        [false] => Ok(true),
     }
 }

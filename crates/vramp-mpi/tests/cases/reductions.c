@@ -93,6 +93,21 @@ void reductions(void) {
     on_halves(55);
 }
 
+/* Large calls that must be left to the library. */
+static void oddities(void) {
+    if (rank == 0) MPI_Type_set_name(MPI_INT, "renamed on one rank");
+    try(ALLREDUCE, MEDIUM, MPI_SUM, false);
+    MPI_Type_set_name(MPI_INT, "MPI_INT");
+    CASE("pairs with data in their padding") {
+        enum { PAIRS = MEDIUM / 2 };
+        int *send = ints(4 * PAIRS), *recv = ints(4 * PAIRS);
+        RUN(C(Allreduce)(send, recv, PAIRS, MPI_LONG_INT, MPI_MINLOC, comm));
+    }
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    CASE("MPI_IN_PLACE for the result") EXPECT(C(Allreduce)(ints(MEDIUM), MPI_IN_PLACE, MEDIUM, MPI_INT, MPI_SUM, comm));
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+}
+
 void large_reductions(void) {
     MPI_Request wildcard;
     MPI_Status status;
@@ -111,6 +126,7 @@ void large_reductions(void) {
         int *send = ints(MEDIUM + 3), *recv = ints(MEDIUM + 3);
         RUN(C(Allreduce)(send + 1 + rank % 3, recv + 3 - rank % 2, MEDIUM, MPI_INT, MPI_SUM, comm));
     }
+    oddities();
     if (size > 2) on_halves(MEDIUM);
     if (size == 2) user_defined(MEDIUM), try(ALLREDUCE, BEYOND_BUDGET, MPI_SUM, true);
 

@@ -12,8 +12,6 @@
 void refusals(void) {
     MPI_Win window;
     int *exposed;
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     EXPECT(!MPI_Win_allocate(64, 1, MPI_INFO_NULL, comm, &exposed, &window));
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     CASE("one-sided calls") {
@@ -26,6 +24,4 @@ void refusals(void) {
         MPI_Win_fence(0, window);
     }
     MPI_Win_free(&window);
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
 }
