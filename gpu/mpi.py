@@ -213,7 +213,7 @@ def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> Non
 
 def main() -> int:
     parser = common_parser(__doc__, "mpi.json")
-    parser.set_defaults(timeout=40)
+    parser.set_defaults(timeout=90)
     add_names(parser, "--only", PARTS)
     add = parser.add_argument
     add("--peer", type=folder, metavar="DIR", help="the prefix of a CUDA-aware Open MPI 5")
@@ -221,7 +221,7 @@ def main() -> int:
     add("--mpi4py-tests", type=folder, metavar="DIR", help="the test folder of mpi4py's source")
     add("--modules", nargs="+", default=MODULES, metavar="NAME", help="its test_NAME.py files")
     add("--tests", default=r"World\.|Local\.", metavar="REGEX", help="of their tests' names (%(default)s)")
-    add("--typecodes", default="id", metavar="CODES", help="NumPy's, such as ?bhilBHILfdFD (%(default)s)")
+    add("--typecodes", default="?bhilBHILfdFD", metavar="CODES", help="NumPy's (%(default)s)")
     add("--arrays", default="cupy", choices=("cupy", "dlpack-cupy", "numpy"), help="(%(default)s)")
     args = parser.parse_args()
     return run_script(measure, args, Report(args.out / "mpi.json"), "mpi")

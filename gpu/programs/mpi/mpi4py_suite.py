@@ -11,6 +11,7 @@ import traceback
 import unittest
 from typing import Any
 
+import numpy
 from mpi4py import MPI
 
 
@@ -33,6 +34,16 @@ class Result(unittest.TestResult):
             self.tell(subtest, err)
 
 
+def wrap_integers(array: Any) -> None:
+    """The tests put -1 into unsigned arrays, which CuPy 14 refuses unless it is cast first."""
+    create = array.__init__
+
+    def cast_and_create(self: Any, values: Any, typecode: str, *rest: Any, **named: Any) -> None:
+        create(self, numpy.asarray(values).astype(typecode).tolist(), typecode, *rest, **named)
+
+    array.__init__ = cast_and_create
+
+
 def main(folder: str, backend: str, typecodes: str, pattern: str, *modules: str) -> bool:
     sys.dont_write_bytecode = True
     sys.path.insert(0, folder)
@@ -41,6 +52,7 @@ def main(folder: str, backend: str, typecodes: str, pattern: str, *modules: str)
 
     array = next(kind for kind in arrayimpl.ArrayBackends if kind.backend == backend)
     arrayimpl.ArrayBackends[:] = [array]
+    wrap_integers(array)
     array.TypeMap = {code: array.TypeMap[code] for code in typecodes}
     world, passed = MPI.COMM_WORLD, True
     for module in modules:
