@@ -73,6 +73,8 @@ struct State {
     full_disk: Option<vramp_io::Error>,
     /// A step's error. No step starts until a request has taken it, or upkeep tries again.
     failure: Option<Error>,
+    /// Threads that wait, each for a bounded time, for the steps under way to end. Others wait to start more.
+    finishers: u32,
     stalled: Duration,
     stopping: bool,
     is_broken: bool,
@@ -142,6 +144,7 @@ impl Runtime {
             spill_file: storage.name(),
             full_disk: None,
             failure: None,
+            finishers: 0,
             stalled: Duration::ZERO,
             stopping: false,
             is_broken: false,

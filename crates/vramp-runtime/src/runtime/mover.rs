@@ -135,6 +135,9 @@ impl Shared {
 
     /// Carries out the next step outside the lock, and returns whether there was one.
     pub(super) fn step_with(&self, state: &mut Guard<'_>, next: fn(&mut Pager) -> Option<Step>) -> bool {
+        while state.finishers > 0 && !state.is_broken {
+            pause(state, WAITING_INTERVAL, WAITING_INTERVAL);
+        }
         self.wake_unless_roomy(state);
         let Some(step) = state.failure.is_none().then(|| next(&mut state.pager)).flatten() else {
             return false;
@@ -254,15 +257,13 @@ impl Shared {
 
     /// Waits until no step is under way. Steps wait for no work of the program's, so they end.
     pub(super) fn finish_steps(&self, state: &mut Guard<'_>, longest: Duration) {
-        let (start, failure) = (Instant::now(), state.failure.take());
-        // A failure keeps other threads from starting more.
-        state.failure =
-            Some(vramp_device::Error::Unavailable("the device is being reset or shut down".into()).into());
+        let start = Instant::now();
+        state.finishers += 1;
         while !state.pager.is_idle() && start.elapsed() < longest {
             self.poll(state);
             pause(state, start.elapsed(), WAITING_INTERVAL);
         }
-        state.failure = failure;
+        state.finishers -= 1;
     }
 
     /// The background thread's life.
