@@ -5,6 +5,7 @@ pub mod collective;
 mod heap;
 pub mod links;
 mod list;
+pub mod offsets;
 pub mod order;
 pub mod pager;
 pub mod policy;
