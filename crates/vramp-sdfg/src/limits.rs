@@ -1,0 +1,25 @@
+//! The bounds past which a file is refused. They keep time, memory and stack finite whatever it holds.
+
+/// The most bytes that a file may hold once unpacked.
+pub const MAX_UNPACKED_BYTES: u64 = 1 << 30;
+
+/// The deepest that JSON may nest. A nested graph takes 6 levels, a branch 4 and a loop 2.
+pub const MAX_JSON_NESTING: usize = 400;
+
+/// The most JSON objects in a file.
+pub const MAX_OBJECTS: usize = 20_000_000;
+
+/// The deepest that the maps of one state may nest, and the state cycles of one region.
+pub const MAX_NESTING: usize = 64;
+
+/// The longest name of a graph, block, node or array.
+pub const MAX_NAME_BYTES: usize = 1024;
+
+/// The longest expression.
+pub const MAX_EXPRESSION_BYTES: usize = 16 << 10;
+
+/// The deepest that an expression may nest.
+pub const MAX_EXPRESSION_NESTING: usize = 64;
+
+/// The most bytes that a program's arrays may add up to, so that sums of them fit in 64 bits.
+pub const MAX_BYTES: u64 = 1 << 60;

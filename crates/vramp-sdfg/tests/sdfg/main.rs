@@ -1,0 +1,3 @@
+//! Reading and counting whole files.
+
+mod saved;
