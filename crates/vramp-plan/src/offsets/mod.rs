@@ -1,7 +1,12 @@
 //! Offsets in one block for buffers whose lifetimes are known beforehand.
 
+mod check;
+pub mod csv;
+mod problem;
 mod search;
 
+pub use check::{Fault, check};
+pub use problem::{MAX_BUFFERS, MAX_TOTAL_BYTES, PastLimit, Problem};
 pub use search::{Outcome, Search};
 
 /// A buffer that is live from `lower` up to, but not including, `upper`.

@@ -82,7 +82,7 @@ pub enum ReadError {
         /// What is wrong with it.
         cause: String,
     },
-    /// A row of an RMM log is wrong.
+    /// A row of a CSV file is wrong.
     #[error("line {line}: {cause}")]
     Row {
         /// Where the row starts.
@@ -106,7 +106,7 @@ impl From<io::Error> for ReadError {
 }
 
 /// Text from a file, made short and fit for a one-line message.
-pub(super) fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     let start: String = text.chars().take(40).collect();
     format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
 }

@@ -14,7 +14,7 @@ pub const MAX_OBJECTS: usize = 50_000_000;
 /// batches of 1000, but another writer may fill one with all its events at once.
 pub const MAX_PENDING_VALUES: usize = 1 << 24;
 
-/// The longest row of an RMM log, and how far into the file its header may lie.
+/// The longest row of a CSV file, and how far into the file its header may lie.
 pub const MAX_ROW_BYTES: usize = 64 << 10;
 
 /// The most bytes that a trace may have live at once, so that sums of its sizes fit in 64 bits.

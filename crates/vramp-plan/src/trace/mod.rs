@@ -8,12 +8,13 @@ mod pickle;
 mod recording;
 mod rmm;
 mod snapshot;
-mod source;
-mod spreadsheet;
+pub(crate) mod source;
+pub(crate) mod spreadsheet;
 
 use std::ops::Range;
 
 pub use error::ReadError;
+pub(crate) use error::quoted;
 pub use native::{VERSION, Writer, write};
 pub use recording::{Format, PassedOver, Recording, Tally, read};
 

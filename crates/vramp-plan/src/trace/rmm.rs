@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::builder::Builder;
 use super::error::quoted;
 use super::limits::MAX_ROW_BYTES;
-use super::spreadsheet::{Lines, split, whole_number};
+use super::spreadsheet::{DELIMITERS, Lines, split, whole_number};
 use super::{Format, PassedOver, ReadError, Recording};
 
 const NEEDED: [&str; 4] = ["Action", "Pointer", "Size", "Stream"];
@@ -61,7 +61,7 @@ impl Header {
                 Err(error) => return Err(error),
             }
             let row = String::from_utf8_lossy(&bytes);
-            for delimiter in [',', ';', '\t', '|'] {
+            for delimiter in DELIMITERS {
                 match Header::parse(&row, delimiter) {
                     Ok(Some(header)) => return Ok(header),
                     Ok(None) => {}

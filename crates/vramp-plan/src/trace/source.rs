@@ -7,7 +7,7 @@ use flate2::read::MultiGzDecoder;
 use super::ReadError;
 
 /// A reader whose errors each carry a [`ReadError`].
-pub(super) struct Source<'a> {
+pub(crate) struct Source<'a> {
     inner: Box<dyn Read + 'a>,
     gzipped: bool,
     offset: u64,
@@ -16,7 +16,7 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     /// Opens `input`, to fail once more than `limit` bytes come out.
-    pub(super) fn open(input: impl Read + 'a, limit: u64) -> Result<Self, ReadError> {
+    pub(crate) fn open(input: impl Read + 'a, limit: u64) -> Result<Self, ReadError> {
         let input = Peeked::new(input, 2)?;
         let gzipped = input.head() == [0x1f, 0x8b];
         let inner: Box<dyn Read> =

@@ -1,24 +1,31 @@
 //! Undoes what spreadsheets and Windows do to a CSV file: other encodings, other line ends and
 //! formatted numbers.
 
+use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::ReadError;
 use super::limits::MAX_ROW_BYTES;
 use super::source::Peeked;
 
+/// What may part a row's cells.
+pub(crate) const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+
+const DOUBTFUL: &str = "may have decimals or grouped digits; save the column as plain digits";
+
 /// The lines of a text file, as UTF-8 with their ends removed.
-pub(super) struct Lines<'a> {
+pub(crate) struct Lines<'a> {
     input: BufReader<Box<dyn Read + 'a>>,
     after_return: bool,
     /// The number of the line last read.
-    pub(super) number: u64,
+    pub(crate) number: u64,
     /// Whether that line had an end, as opposed to running into the end of the file.
-    pub(super) ended: bool,
+    pub(crate) ended: bool,
 }
 
 impl<'a> Lines<'a> {
-    pub(super) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
+    pub(crate) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
         let mut input = Peeked::new(input, 4)?;
         let (mark_bytes, unit): (usize, Option<UnitDecoder>) = match input.head() {
             [0xef, 0xbb, 0xbf, ..] => (3, None),
@@ -30,14 +37,14 @@ impl<'a> Lines<'a> {
         };
         input.read_exact(&mut [0; 3][..mark_bytes])?;
         let input: Box<dyn Read> = match unit {
-            Some(unit) => Box::new(Utf16 { input: BufReader::new(input), unit }),
+            Some(unit) => Box::new(Utf16 { input: BufReader::new(input), unit, decoded: VecDeque::new() }),
             None => Box::new(input),
         };
         Ok(Lines { input: BufReader::new(input), after_return: false, number: 0, ended: true })
     }
 
     /// Appends the next line to `row`, which may not outgrow [`MAX_ROW_BYTES`]. False at the end.
-    pub(super) fn append_to(&mut self, row: &mut Vec<u8>) -> Result<bool, ReadError> {
+    pub(crate) fn append_to(&mut self, row: &mut Vec<u8>) -> Result<bool, ReadError> {
         if self.after_return && self.input.fill_buf()?.first() == Some(&b'\n') {
             self.input.consume(1);
         }
@@ -69,36 +76,41 @@ impl<'a> Lines<'a> {
 
 type UnitDecoder = fn([u8; 2]) -> u16;
 
-/// Narrows UTF-16 to ASCII, which is all that a log's own columns hold.
+/// Turns UTF-16 into UTF-8.
 struct Utf16<R> {
     input: BufReader<R>,
     unit: UnitDecoder,
+    decoded: VecDeque<u8>,
 }
 
 impl<R: Read> Read for Utf16<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        for (count, byte) in buffer.iter_mut().enumerate() {
-            let mut pair = [0; 2];
-            if self.input.read(&mut pair[..1])? == 0 {
-                return Ok(count);
+        if self.decoded.is_empty() {
+            let mut bytes = Vec::new();
+            self.input.by_ref().take(4096).read_to_end(&mut bytes)?;
+            // A surrogate pair stays together.
+            if bytes.last_chunk().is_some_and(|&last| (0xd800..0xdc00).contains(&(self.unit)(last))) {
+                self.input.by_ref().take(2).read_to_end(&mut bytes)?;
             }
-            let whole = self.input.read(&mut pair[1..])? == 1;
-            *byte = match char::from_u32((self.unit)(pair).into()) {
-                Some(character) if whole && character.is_ascii() => character as u8,
-                Some(character) if whole && character.is_whitespace() => b' ',
-                _ => b'?',
-            };
+            let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(0xfffd, self.unit));
+            self.decoded = String::from_utf16_lossy(&units.collect::<Vec<_>>()).into_bytes().into();
         }
-        Ok(buffer.len())
+        self.decoded.read(buffer)
     }
 }
 
 /// Splits a row into trimmed cells without their quotes. False if a quote is still open.
-pub(super) fn split<'a>(row: &'a str, delimiter: char, cells: &mut Vec<&'a str>) -> bool {
+pub(crate) fn split<'a>(row: &'a str, delimiter: char, cells: &mut Vec<&'a str>) -> bool {
+    let is_whole = split_as_written(row, delimiter, cells);
+    cells.iter_mut().for_each(|cell| *cell = unquoted(cell));
+    is_whole
+}
+
+/// The same, but each cell keeps its quotes.
+pub(crate) fn split_as_written<'a>(row: &'a str, delimiter: char, cells: &mut Vec<&'a str>) -> bool {
     cells.clear();
     let mut rest = row;
     loop {
-        // A doubled quote stays in the cell: no cell that is interpreted has one.
         let opened = rest.trim_start_matches(' ').strip_prefix('"');
         let mut skipped = 0;
         if let Some(mut inside) = opened {
@@ -110,21 +122,53 @@ pub(super) fn split<'a>(row: &'a str, delimiter: char, cells: &mut Vec<&'a str>)
             }
         }
         let end = rest[skipped..].find(delimiter).map(|end| skipped + end);
-        let cell = rest[..end.unwrap_or(rest.len())].trim();
-        cells.push(cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).trim());
+        cells.push(rest[..end.unwrap_or(rest.len())].trim());
         let Some(end) = end else { return true };
         rest = &rest[end + delimiter.len_utf8()..];
     }
 }
 
+/// A cell without the quotes around it. A doubled quote inside stays doubled.
+pub(crate) fn unquoted(cell: &str) -> &str {
+    cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).trim()
+}
+
+/// The text that a cell with its quotes stands for.
+pub(crate) fn text_of(cell: &str) -> Cow<'_, str> {
+    let inside = unquoted(cell);
+    if inside.len() < cell.len() { inside.replace("\"\"", "\"").into() } else { inside.into() }
+}
+
+/// Reads a whole number in a column where people also write fractions, so that 1.234 is in doubt.
+pub(crate) fn certain_number(cell: &str, delimiter: char) -> Result<u64, &'static str> {
+    let value = whole_number(cell, delimiter)?;
+    let marks: &[char] = if delimiter == ',' { &['.'] } else { &['.', ','] };
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    match cell.split_once(marks) {
+        Some((whole, rest)) if value > 0 && whole.len() <= 3 && rest.len() == 3 && is_digits(rest) => {
+            Err(DOUBTFUL)
+        }
+        _ => Ok(value),
+    }
+}
+
+/// The value of a number in scientific notation that spells out every digit.
+fn with_every_digit(cell: &str) -> Option<u64> {
+    let (mantissa, exponent) = cell.split_once(['e', 'E'])?;
+    let (whole, decimals) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+    let (moved, rest) = decimals.split_at_checked(exponent.parse().ok()?)?;
+    rest.bytes().all(|digit| digit == b'0').then(|| format!("{whole}{moved}").parse().ok())?
+}
+
 /// Reads a whole number, perhaps with grouped digits or zero decimals, or says what is wrong.
-pub(super) fn whole_number(cell: &str, delimiter: char) -> Result<u64, &'static str> {
+pub(crate) fn whole_number(cell: &str, delimiter: char) -> Result<u64, &'static str> {
     const NOT_WHOLE: &str = "is not a whole number from 0 to 2^64 - 1";
     if let Ok(value) = cell.parse() {
         return Ok(value);
     }
     if cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok() {
-        return Err("is in scientific notation, which drops digits; use the original log");
+        let dropped = "is in scientific notation, which may have dropped digits; save it with all of them";
+        return with_every_digit(cell).ok_or(dropped);
     }
     let mut digits = cell;
     if let Some(point) = cell.rfind(['.', ',']) {
@@ -133,7 +177,7 @@ pub(super) fn whole_number(cell: &str, delimiter: char) -> Result<u64, &'static 
         let groups = whole.contains(mark) || (mark == "," && delimiter == ',' && decimals.len() == 3);
         if !groups && !decimals.is_empty() && decimals.bytes().all(|digit| digit == b'0') {
             if decimals.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0" {
-                return Err("may have decimals or grouped digits; save the column as plain digits");
+                return Err(DOUBTFUL);
             }
             digits = whole;
         }
@@ -160,11 +204,17 @@ mod tests {
             assert_eq!(whole_number(cell, ';'), Ok(37_632), "{cell}");
         }
         assert_eq!(whole_number("4,000", ','), Ok(4000));
+        for cell in ["3.7632E+04", "3,76320e4", "37632e0", "3.763200000000000000e+04"] {
+            assert_eq!(whole_number(cell, ';'), Ok(37_632), "{cell}");
+        }
     }
 
     #[test]
     fn doubtful_numbers_are_refused() {
-        for cell in ["", "-1", "4.000", "4,000", "1.5", "0.125", "1,23E+11", "12,34", "1,234.5", "4 KiB"] {
+        for cell in [
+            "", "-1", "4.000", "4,000", "1.5", "0.125", "1,23E+11", "1.25e1", "1e-1", "12,34", "1,234.5",
+            "4 KiB",
+        ] {
             assert!(whole_number(cell, ';').is_err(), "{cell}");
         }
     }
