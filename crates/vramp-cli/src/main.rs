@@ -2,12 +2,17 @@
 
 mod demo;
 mod doctor;
+#[allow(dead_code)]
+mod input;
 mod message;
+#[allow(dead_code)]
 mod output;
 mod replay;
 mod run;
 mod sdk;
 mod sizes;
+#[allow(dead_code)]
+mod symbols;
 
 use std::process::ExitCode;
 

@@ -9,7 +9,7 @@ use clap::error::{ContextKind, ErrorKind};
 
 /// Prints one line, in one write so that lines from several ranks do not mix.
 pub fn say(message: impl Display) {
-    let line = format!("vramp: {}\n", message.to_string().replace('\n', "\\n"));
+    let line = format!("vramp: {}\n", crate::output::printable(&message.to_string()));
     // With stderr gone there is nobody to tell, and the exit status must stay what it is.
     let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -3,19 +3,18 @@
 mod budgets;
 mod chart;
 mod figures;
-mod input;
 mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use vramp_plan::policy::Policy;
 use vramp_plan::replay::{Link, Setup};
 use vramp_plan::size::Size;
 
 use self::figures::Figures;
+use crate::input::{self, whole};
 use crate::message::say;
 use crate::{output, sizes};
 
@@ -76,11 +75,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn whole<T: FromStr>(text: &str) -> Result<T> {
-    text.parse()
-        .map_err(|_| anyhow!("{text:?} is not a whole number in range; write digits only, like 0 or 12"))
-}
-
 fn setup(args: &Args) -> Setup {
     let link = Link::new(args.link);
     let link = Link { both_ways: args.link_both.unwrap_or(link.both_ways), ..link };
@@ -89,16 +83,10 @@ fn setup(args: &Args) -> Setup {
 
 /// The figures, and what the user must know to trust them.
 fn count(args: &Args) -> Result<(Figures, Vec<String>)> {
-    let recording = input::read(&args.file)?;
+    let recording = input::open(&args.file)?.recording()?;
     let (device, trace) = input::choose(&recording, args.device)?;
     let figures = Figures::count(&recording, device, trace, &args.vram.concat(), args.skip, setup(args))?;
-    let mut notices = Vec::new();
-    if args.device.is_none() && recording.devices.len() > 1 {
-        notices.push(format!(
-            "of devices {}, this replays {device}, which has the most events; --device picks another",
-            input::list_devices(&recording)
-        ));
-    }
+    let mut notices = Vec::from_iter(input::other_devices(&recording, args.device, device, "replays"));
     notices.extend(text::gaps(&recording));
     notices.extend(figures.budgets.iter().filter_map(text::optimism));
     Ok((figures, notices))

@@ -17,6 +17,7 @@ pub use error::ReadError;
 pub(crate) use error::quoted;
 pub use native::{VERSION, Writer, write};
 pub use recording::{Format, PassedOver, Recording, Tally, read};
+pub use source::Unpacked;
 
 /// One thing that a program did. Buffers are numbered from 0 in order of allocation, and streams
 /// from 0 in order of first appearance.

@@ -3,9 +3,7 @@
 use std::fmt;
 use std::io::Read;
 
-use super::limits::MAX_UNPACKED_BYTES;
-use super::source::{Peeked, Source};
-use super::{ReadError, Trace, native, rmm, snapshot};
+use super::{ReadError, Trace, Unpacked, native, rmm, snapshot};
 
 /// The tool that wrote a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,17 +92,23 @@ pub struct PassedOver {
 /// assert!(cut.to_string().starts_with("line 2: the file ends in the middle of this row"));
 /// ```
 pub fn read(input: impl Read) -> Result<Recording, ReadError> {
-    let input = Peeked::new(Source::open(input, MAX_UNPACKED_BYTES)?, 8)?;
-    let found = match input.head() {
-        [0x89, b'V', ..] => return native::read(input),
-        [0x80, ..] => return snapshot::read(input),
+    Unpacked::open(input)?.recording()
+}
+
+impl Unpacked<'_> {
+    /// Reads the file as [`read`] does.
+    pub fn recording(self) -> Result<Recording, ReadError> {
+    let found = match self.start() {
+        [0x89, b'V', ..] => return native::read(self),
+        [0x80, ..] => return snapshot::read(self),
         [] => "the file is empty",
         [b'P', b'K', 3, 4, ..] => "the file is a zip archive, as from torch.save or a spreadsheet",
         [0x1f, 0x8b, ..] => "the file is gzipped twice",
         [0x28, 0xb5, 0x2f, 0xfd, ..] => "the file is compressed with zstd",
         [0xfd, b'7', b'z', b'X', b'Z', ..] => "the file is compressed with xz",
         [b'B', b'Z', b'h', ..] => "the file is compressed with bzip2",
-        _ => return rmm::read(input),
+        _ => return rmm::read(self),
     };
     Err(ReadError::UnknownFormat { found })
+}
 }

@@ -5,6 +5,38 @@ use std::io::{self, Chain, Cursor, Read};
 use flate2::read::MultiGzDecoder;
 
 use super::ReadError;
+use super::limits::{MAX_ROW_BYTES, MAX_UNPACKED_BYTES};
+
+/// A file of any kind, unpacked if it is gzipped, whose start can be looked at before it is read.
+/// It fails past [`MAX_UNPACKED_BYTES`].
+pub struct Unpacked<'a> {
+    input: Peeked<Source<'a>>,
+    gzipped: bool,
+}
+
+impl<'a> Unpacked<'a> {
+    /// Reads the start of `input`, which needs no buffering.
+    pub fn open(input: impl Read + 'a) -> Result<Self, ReadError> {
+        let source = Source::open(input, MAX_UNPACKED_BYTES)?;
+        Ok(Unpacked { gzipped: source.gzipped, input: Peeked::new(source, MAX_ROW_BYTES)? })
+    }
+
+    /// The first [`MAX_ROW_BYTES`], or all of a shorter file.
+    pub fn start(&self) -> &[u8] {
+        self.input.head()
+    }
+
+    /// Whether the file is gzipped.
+    pub fn is_gzipped(&self) -> bool {
+        self.gzipped
+    }
+}
+
+impl Read for Unpacked<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.input.read(buffer)
+    }
+}
 
 /// A reader whose errors each carry a [`ReadError`].
 pub(crate) struct Source<'a> {
@@ -30,6 +62,7 @@ impl Read for Source<'_> {
         let offset = self.offset;
         let count = self.inner.read(buffer).map_err(|cause| match cause.kind() {
             io::ErrorKind::Interrupted => cause,
+            _ if cause.get_ref().is_some_and(|inner| inner.is::<ReadError>()) => cause,
             _ if self.gzipped && cause.raw_os_error().is_none() => {
                 io::Error::other(ReadError::Gzip { offset, cause })
             }
