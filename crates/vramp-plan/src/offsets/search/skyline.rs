@@ -4,23 +4,24 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::problem::Problem;
+use super::part::Part;
 
-const PLACED: u32 = u32::MAX;
+const PLACED: u64 = u64::MAX;
 
 /// The blocks under one node of a k-d tree over starts and ends.
 #[derive(Clone, Copy)]
 struct Node {
     latest_start: u32,
     earliest_end: u32,
-    rank: u32,
+    /// The lowest goes first.
+    rank: u64,
 }
 
 const EMPTY: Node = Node { latest_start: 0, earliest_end: u32::MAX, rank: PLACED };
 
 /// Finds the most preferred unplaced block within a range of sections.
 pub struct Skyline<'a> {
-    problem: &'a Problem,
+    part: &'a Part,
     /// The root is at 1, and the leaves fill the second half.
     nodes: Vec<Node>,
     /// The block at each leaf.
@@ -28,23 +29,23 @@ pub struct Skyline<'a> {
 }
 
 impl<'a> Skyline<'a> {
-    pub fn new(problem: &'a Problem) -> Self {
-        fn split(problem: &Problem, leaves: &mut [u32], room: usize, by_start: bool) {
+    pub fn new(part: &'a Part) -> Self {
+        fn split(part: &Part, leaves: &mut [u32], room: usize, by_start: bool) {
             if leaves.len() > room / 2 && room > 1 {
-                let blocks = &problem.blocks;
+                let blocks = &part.blocks;
                 let key =
                     |&at: &u32| if by_start { blocks[at as usize].start } else { blocks[at as usize].end };
                 let (low, ..) = leaves.select_nth_unstable_by_key(room / 2, key);
-                split(problem, low, room / 2, !by_start);
-                split(problem, &mut leaves[room / 2..], room / 2, !by_start);
+                split(part, low, room / 2, !by_start);
+                split(part, &mut leaves[room / 2..], room / 2, !by_start);
             } else if room > 1 {
-                split(problem, leaves, room / 2, by_start);
+                split(part, leaves, room / 2, by_start);
             }
         }
-        let mut leaves: Vec<u32> = (0..problem.blocks.len() as u32).collect();
+        let mut leaves: Vec<u32> = (0..part.blocks.len() as u32).collect();
         let room = leaves.len().next_power_of_two();
-        split(problem, &mut leaves, room, true);
-        Skyline { problem, nodes: vec![EMPTY; 2 * room], leaves }
+        split(part, &mut leaves, room, true);
+        Skyline { part, nodes: vec![EMPTY; 2 * room], leaves }
     }
 
     fn gather(&mut self, at: usize) {
@@ -56,7 +57,7 @@ impl<'a> Skyline<'a> {
         };
     }
 
-    fn find(&self, at: usize, start: u32, end: u32, best: &mut (u32, usize)) {
+    fn find(&self, at: usize, start: u32, end: u32, best: &mut (u64, usize)) {
         let node = self.nodes[at];
         if node.rank >= best.0 || node.latest_start < start || node.earliest_end > end {
             return;
@@ -79,13 +80,15 @@ impl<'a> Skyline<'a> {
         Some(self.leaves[leaf] as usize)
     }
 
-    /// The offset of each block, where those of lower rank go first.
-    pub fn place(&mut self, ranks: &[u32]) -> Vec<i64> {
-        let (blocks, sections) = (&self.problem.blocks, self.problem.loads.len());
+    /// The offset of each block, where those with higher `preferences`, none below 0, go first.
+    pub fn place(&mut self, preferences: &[f32]) -> Vec<i64> {
+        let (blocks, sections) = (&self.part.blocks, self.part.sections);
         let half = self.nodes.len() / 2;
         for (node, &at) in self.nodes[half..].iter_mut().zip(&self.leaves) {
             let block = &blocks[at as usize];
-            *node = Node { latest_start: block.start, earliest_end: block.end, rank: ranks[at as usize] };
+            // Such floats are ordered as their bits are. The block breaks ties, so that no two ranks are equal.
+            let rank = !(u64::from(preferences[at as usize].to_bits() + 1) << 32 | u64::from(at));
+            *node = Node { latest_start: block.start, earliest_end: block.end, rank };
         }
         (1..half).rev().for_each(|at| self.gather(at));
 

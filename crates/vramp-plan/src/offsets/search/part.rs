@@ -1,0 +1,138 @@
+//! A problem in the form that the searches take: independent parts, with time cut into sections and sizes
+//! in units.
+
+use std::ops::Range;
+
+use crate::offsets::Lifetime;
+
+/// A buffer that takes room.
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    pub start: u32,
+    pub end: u32,
+    /// In units, rounded up.
+    pub size: i64,
+    /// In units.
+    pub alignment: i64,
+    pub bytes: u64,
+    /// Its place in the caller's list.
+    pub index: usize,
+}
+
+impl Block {
+    pub fn sections(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// Its lowest offset from `height` up.
+    pub fn aligned(&self, height: i64) -> i64 {
+        match self.alignment {
+            1 => height,
+            alignment => (height + alignment - 1) / alignment * alignment,
+        }
+    }
+}
+
+/// Buffers that overlap no others in time. A *section* is a largest set of them that are live together, so
+/// two overlap if and only if they share one.
+pub struct Part {
+    /// By start, and then such that the order of the input does not matter.
+    pub blocks: Vec<Block>,
+    pub sections: usize,
+    /// The bytes that every offset is a multiple of, once no buffer can sink further.
+    pub unit: u64,
+    /// No plan takes fewer bytes, given the padding that alignment needs.
+    pub least: u64,
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// The parts of a problem, without the buffers that take no room.
+pub fn split(buffers: &[Lifetime]) -> Vec<Part> {
+    let real = buffers.iter().enumerate().filter(|(_, one)| one.size > 0 && one.lower < one.upper);
+    let mut real: Vec<_> = real.collect();
+    real.sort_by_key(|(_, one)| one.lower);
+    let runs = overlapping_runs(real.iter().map(|(_, one)| one.lower..one.upper));
+    runs.into_iter().map(|run| Part::new(&real[run])).collect()
+}
+
+/// Cuts a list of spans, sorted by start, wherever none reaches across.
+pub fn overlapping_runs<T: Ord + Copy>(spans: impl Iterator<Item = Range<T>>) -> Vec<Range<usize>> {
+    let (mut runs, mut reach) = (Vec::<Range<usize>>::new(), None);
+    for (at, span) in spans.enumerate() {
+        match runs.last_mut() {
+            Some(run) if Some(span.start) < reach => run.end += 1,
+            _ => runs.push(at..at + 1),
+        }
+        reach = reach.max(Some(span.end));
+    }
+    runs
+}
+
+impl Part {
+    fn new(buffers: &[(usize, &Lifetime)]) -> Part {
+        let all = || buffers.iter().map(|(_, one)| one);
+        let step = all().fold(0, |step, one| gcd(step, one.alignment));
+        let common = all().fold(0, |common, one| gcd(common, one.size.next_multiple_of(step)));
+        let unit = if all().all(|one| common.is_multiple_of(one.alignment)) { common } else { step };
+
+        let (mut blocks, mut changes) = (Vec::new(), Vec::new());
+        for (at, &(index, one)) in buffers.iter().enumerate() {
+            changes.extend([(one.lower, true, at), (one.upper, false, at)]);
+            let (size, alignment) = (one.size.div_ceil(unit) as i64, one.alignment.div_ceil(unit) as i64);
+            blocks.push(Block { start: 0, end: 0, size, alignment, bytes: one.size, index });
+        }
+        changes.sort_unstable();
+        let (mut sections, mut live, mut most, mut was_rising) = (0, 0, 0, false);
+        for (_, is_birth, at) in changes {
+            let block = &mut blocks[at];
+            if is_birth {
+                block.start = sections;
+                live += block.size;
+            } else {
+                sections += u32::from(was_rising);
+                block.end = sections;
+                live -= block.size;
+            }
+            (most, was_rising) = (most.max(live), is_birth);
+        }
+        blocks.sort_by_key(|block| (block.start, block.end, block.bytes, block.alignment));
+        // Only the topmost buffer can do without its padding.
+        let padding = blocks.iter().map(|block| block.size as u64 * unit - block.bytes).max().unwrap_or(0);
+        Part { blocks, sections: sections as usize, unit, least: most as u64 * unit - padding }
+    }
+
+    /// The bytes that a plan takes.
+    pub fn peak(&self, offsets: &[i64]) -> u64 {
+        let ends = self.blocks.iter().zip(offsets).map(|(block, &at)| at as u64 * self.unit + block.bytes);
+        ends.max().unwrap_or(0)
+    }
+
+    /// The unit that a block may reach up to in a plan of `bytes`.
+    pub fn ceiling(&self, block: &Block, bytes: u64) -> i64 {
+        (bytes as i64 - block.bytes as i64).div_euclid(self.unit as i64) + block.size
+    }
+
+    /// The smallest peak above `bytes` that a plan can have.
+    pub fn next_peak(&self, bytes: u64) -> u64 {
+        let next = |block: &Block| {
+            (self.ceiling(block, bytes) + 1 - block.size).max(0) as u64 * self.unit + block.bytes
+        };
+        self.blocks.iter().map(next).min().unwrap_or(bytes)
+    }
+
+    /// The sum of the sections of all blocks.
+    pub fn cells(&self) -> usize {
+        self.blocks.iter().map(|block| block.sections().len()).sum()
+    }
+
+    /// How early each block would like to be placed: long ones first, and large ones by the power `by_size`.
+    pub fn preferences(&self, by_size: f32, noise: f32, rng: &mut fastrand::Rng) -> Vec<f32> {
+        let prefer = |block: &Block| {
+            (block.sections().len() as f32).ln() + by_size * (block.size as f32).ln() + noise * rng.f32()
+        };
+        self.blocks.iter().map(prefer).collect()
+    }
+}
