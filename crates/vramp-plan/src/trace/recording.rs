@@ -98,17 +98,17 @@ pub fn read(input: impl Read) -> Result<Recording, ReadError> {
 impl Unpacked<'_> {
     /// Reads the file as [`read`] does.
     pub fn recording(self) -> Result<Recording, ReadError> {
-    let found = match self.start() {
-        [0x89, b'V', ..] => return native::read(self),
-        [0x80, ..] => return snapshot::read(self),
-        [] => "the file is empty",
-        [b'P', b'K', 3, 4, ..] => "the file is a zip archive, as from torch.save or a spreadsheet",
-        [0x1f, 0x8b, ..] => "the file is gzipped twice",
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "the file is compressed with zstd",
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => "the file is compressed with xz",
-        [b'B', b'Z', b'h', ..] => "the file is compressed with bzip2",
-        _ => return rmm::read(self),
-    };
-    Err(ReadError::UnknownFormat { found })
-}
+        let found = match self.start() {
+            [0x89, b'V', ..] => return native::read(self),
+            [0x80, ..] => return snapshot::read(self),
+            [] => "the file is empty",
+            [b'P', b'K', 3, 4, ..] => "the file is a zip archive, as from torch.save or a spreadsheet",
+            [0x1f, 0x8b, ..] => "the file is gzipped twice",
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => "the file is compressed with zstd",
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => "the file is compressed with xz",
+            [b'B', b'Z', b'h', ..] => "the file is compressed with bzip2",
+            _ => return rmm::read(self),
+        };
+        Err(ReadError::UnknownFormat { found })
+    }
 }

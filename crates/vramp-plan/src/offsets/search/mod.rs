@@ -104,7 +104,7 @@ impl Search {
             best.by_peak.insert((peak, at));
             best.peaks[at] = peak;
             for (block, &offset) in part.blocks.iter().zip(offsets) {
-                best.offsets[block.index] = offset as u64 * part.unit;
+                best.offsets[block.index] = part.byte(offset);
             }
         }
     }
@@ -120,7 +120,7 @@ impl Search {
             let Some(Job { peak, goal, .. }) = self.job().filter(|job| job.part == at && !is_over()) else {
                 break;
             };
-            if self.capacity.is_none() && peak <= goal.next_multiple_of(part.unit) {
+            if self.capacity.is_none() && part.is_within_padding(peak, goal) {
                 rounds_for_padding += 1;
                 if rounds_for_padding > ROUNDS_FOR_PADDING {
                     return false;

@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use crate::offsets::Lifetime;
 
+/// Layers that are taken from beneath a problem. Each costs a pass over it.
+const MOST_LAYERS: u32 = 8;
+
 /// A buffer that takes room.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
@@ -33,14 +36,16 @@ impl Block {
     }
 }
 
-/// Buffers that overlap no others in time. A *section* is a largest set of them that are live together, so
+/// Buffers that can be placed without regard to the others. A *section* is a largest set of them that are live together, so
 /// two overlap if and only if they share one.
 pub struct Part {
     /// By start, and then such that the order of the input does not matter.
     pub blocks: Vec<Block>,
     pub sections: usize,
+    /// The bytes beneath it.
+    base: u64,
     /// The bytes that every offset is a multiple of, once no buffer can sink further.
-    pub unit: u64,
+    unit: u64,
     /// No plan takes fewer bytes, given the padding that alignment needs.
     pub least: u64,
 }
@@ -54,8 +59,38 @@ pub fn split(buffers: &[Lifetime]) -> Vec<Part> {
     let real = buffers.iter().enumerate().filter(|(_, one)| one.size > 0 && one.lower < one.upper);
     let mut real: Vec<_> = real.collect();
     real.sort_by_key(|(_, one)| one.lower);
-    let runs = overlapping_runs(real.iter().map(|(_, one)| one.lower..one.upper));
-    runs.into_iter().map(|run| Part::new(&real[run])).collect()
+    let mut parts = Vec::new();
+    split_above(0, &real, MOST_LAYERS, &mut parts);
+    parts
+}
+
+/// Buffers that overlap all others can lie beneath them, if that keeps the others aligned. Without those, the
+/// rest may come apart.
+fn split_above(base: u64, buffers: &[(usize, &Lifetime)], layers: u32, parts: &mut Vec<Part>) {
+    for run in overlapping_runs(buffers.iter().map(|(_, one)| one.lower..one.upper)) {
+        let run = &buffers[run];
+        let all = || run.iter().map(|(_, one)| one);
+        let (first_end, last_start) = (all().map(|one| one.upper).min(), all().map(|one| one.lower).max());
+        let widest = all().map(|one| one.alignment).max().unwrap_or(1);
+        let can_peel = layers > 0 && all().all(|one| widest.is_multiple_of(one.alignment));
+        let (beneath, rest): (Vec<_>, Vec<_>) = run.iter().partition(|(_, one)| {
+            can_peel
+                && Some(one.lower) < first_end
+                && Some(one.upper) > last_start
+                && one.size.is_multiple_of(widest)
+        });
+        if beneath.is_empty() {
+            parts.push(Part::new(base, run));
+        } else {
+            parts.push(Part::new(base, &beneath));
+            split_above(
+                base + beneath.iter().map(|(_, one)| one.size).sum::<u64>(),
+                &rest,
+                layers - 1,
+                parts,
+            );
+        }
+    }
 }
 
 /// Cuts a list of spans, sorted by start, wherever none reaches across.
@@ -72,7 +107,7 @@ pub fn overlapping_runs<T: Ord + Copy>(spans: impl Iterator<Item = Range<T>>) ->
 }
 
 impl Part {
-    fn new(buffers: &[(usize, &Lifetime)]) -> Part {
+    fn new(base: u64, buffers: &[(usize, &Lifetime)]) -> Part {
         let all = || buffers.iter().map(|(_, one)| one);
         let step = all().fold(0, |step, one| gcd(step, one.alignment));
         let common = all().fold(0, |common, one| gcd(common, one.size.next_multiple_of(step)));
@@ -101,25 +136,34 @@ impl Part {
         blocks.sort_by_key(|block| (block.start, block.end, block.bytes, block.alignment));
         // Only the topmost buffer can do without its padding.
         let padding = blocks.iter().map(|block| block.size as u64 * unit - block.bytes).max().unwrap_or(0);
-        Part { blocks, sections: sections as usize, unit, least: most as u64 * unit - padding }
+        Part { blocks, sections: sections as usize, base, unit, least: base + most as u64 * unit - padding }
+    }
+
+    /// An offset in bytes.
+    pub fn byte(&self, offset: i64) -> u64 {
+        self.base + offset as u64 * self.unit
     }
 
     /// The bytes that a plan takes.
     pub fn peak(&self, offsets: &[i64]) -> u64 {
-        let ends = self.blocks.iter().zip(offsets).map(|(block, &at)| at as u64 * self.unit + block.bytes);
+        let ends = self.blocks.iter().zip(offsets).map(|(block, &at)| self.byte(at) + block.bytes);
         ends.max().unwrap_or(0)
     }
 
     /// The unit that a block may reach up to in a plan of `bytes`.
     pub fn ceiling(&self, block: &Block, bytes: u64) -> i64 {
-        (bytes as i64 - block.bytes as i64).div_euclid(self.unit as i64) + block.size
+        (bytes as i64 - (self.base + block.bytes) as i64).div_euclid(self.unit as i64) + block.size
+    }
+
+    /// Whether only the padding of the topmost block lies between a plan's `peak` and `bytes`.
+    pub fn is_within_padding(&self, peak: u64, bytes: u64) -> bool {
+        (peak - self.base).div_ceil(self.unit) <= bytes.saturating_sub(self.base).div_ceil(self.unit)
     }
 
     /// The smallest peak above `bytes` that a plan can have.
     pub fn next_peak(&self, bytes: u64) -> u64 {
-        let next = |block: &Block| {
-            (self.ceiling(block, bytes) + 1 - block.size).max(0) as u64 * self.unit + block.bytes
-        };
+        let next =
+            |block: &Block| self.byte((self.ceiling(block, bytes) + 1 - block.size).max(0)) + block.bytes;
         self.blocks.iter().map(next).min().unwrap_or(bytes)
     }
 

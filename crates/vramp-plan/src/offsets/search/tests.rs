@@ -119,6 +119,17 @@ fn it_packs_jigsaws_that_the_first_plan_does_not() {
 }
 
 #[test]
+fn problems_in_a_row_over_a_lasting_buffer_are_solved_one_by_one() {
+    let mut buffers = vec![Lifetime { lower: 0, upper: 24 * 100, size: 7, alignment: 1 }];
+    for at in 0..100 {
+        let later =
+            |one: Lifetime| Lifetime { lower: one.lower + 24 * at, upper: one.upper + 24 * at, ..one };
+        buffers.extend(jigsaw(&mut fastrand::Rng::with_seed(at as u64 % 4), 24, 100).into_iter().map(later));
+    }
+    assert_eq!(solve(&buffers, None, 1_000_000).peak, 107);
+}
+
+#[test]
 fn running_out_of_time_proves_nothing() {
     let jigsaws = (0..).map(|seed| jigsaw(&mut fastrand::Rng::with_seed(seed), 24, 100));
     let late = jigsaws.map(|buffers| solve(&buffers, Some(100), 0)).find(|late| late.peak > 100).unwrap();
