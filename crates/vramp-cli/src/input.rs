@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use vramp_plan::offsets::csv;
 use vramp_plan::trace::{ReadError, Recording, Trace, Unpacked};
 
 use crate::message::cause;
@@ -15,7 +16,7 @@ use crate::message::cause;
 pub enum Kind {
     /// Any JSON object: the reader of SDFGs says what is wrong with another.
     Sdfg,
-    /// A table with the column `lower` or `upper`.
+    /// A table with the columns of lifetimes, or all but one.
     Lifetimes,
     /// All else: the reader of traces says what a file seems to be, if it is none.
     Trace,
@@ -32,12 +33,7 @@ impl Kind {
         if text.trim_start().starts_with('{') {
             return Kind::Sdfg;
         }
-        let mut cells =
-            text.split([',', ';', '\t', '|', '\r', '\n']).map(|cell| cell.trim_matches([' ', '"']));
-        match cells.find(|cell| matches!(*cell, "lower" | "upper" | "action" | "pointer")) {
-            Some("lower" | "upper") => Kind::Lifetimes,
-            _ => Kind::Trace,
-        }
+        if csv::is_table(input.start()) { Kind::Lifetimes } else { Kind::Trace }
     }
 }
 

@@ -2,16 +2,14 @@
 
 mod demo;
 mod doctor;
-#[allow(dead_code)]
 mod input;
 mod message;
-#[allow(dead_code)]
 mod output;
+mod plan;
 mod replay;
 mod run;
 mod sdk;
 mod sizes;
-#[allow(dead_code)]
 mod symbols;
 
 use std::process::ExitCode;
@@ -24,6 +22,7 @@ Examples:
   vramp run --vram 12GiB -- python train.py   hold at most 12 GiB
   vramp demo                                  see it work, with or without a GPU
   vramp replay job.pickle                     see what it would hold for a recorded job
+  vramp plan buffers.csv -o plan.csv          pack buffers with known lifetimes into one block
   vramp doctor                                check this machine";
 
 /// Runs GPU programs in less VRAM than they need.
@@ -39,6 +38,7 @@ enum Command {
     Run(run::Args),
     Demo(demo::Args),
     Replay(replay::Args),
+    Plan(plan::Args),
     Doctor(doctor::Args),
     Sdk(sdk::Args),
 }
@@ -52,6 +52,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Replay(args) => replay::run(args),
+        Command::Plan(args) => plan::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Sdk(args) => sdk::run(args),
     };

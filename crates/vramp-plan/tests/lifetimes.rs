@@ -49,6 +49,7 @@ fn saving_a_table_again_changes_nothing() {
         ),
         TABLE.replace(',', "\t").replace("21000", "21\u{a0}000"),
         TABLE.replace(',', " , "),
+        format!("```csv\n{TABLE}```\n"),
         TABLE.replace("4096", "\"4,096\"").replace(",9,", ",9.0,").replace("21000", "2.1000E+04"),
         each_row(|row| format!("\"{}\"", row.replace(',', "\",\""))),
         each_row(|row| row.rsplit(',').collect::<Vec<_>>().join(",")),

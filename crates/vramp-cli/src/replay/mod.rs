@@ -14,6 +14,7 @@ use vramp_plan::replay::{Link, Setup};
 use vramp_plan::size::Size;
 
 use self::figures::Figures;
+pub use self::text::gaps;
 use crate::input::{self, whole};
 use crate::message::say;
 use crate::{output, sizes};

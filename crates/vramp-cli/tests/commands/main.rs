@@ -7,4 +7,5 @@ mod demo;
 mod doctor;
 mod forecast;
 mod machine;
+mod plan;
 mod replay;

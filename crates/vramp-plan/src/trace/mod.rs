@@ -8,7 +8,7 @@ mod pickle;
 mod recording;
 mod rmm;
 mod snapshot;
-pub(crate) mod source;
+mod source;
 pub(crate) mod spreadsheet;
 
 use std::ops::Range;

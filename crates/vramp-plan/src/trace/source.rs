@@ -39,7 +39,7 @@ impl Read for Unpacked<'_> {
 }
 
 /// A reader whose errors each carry a [`ReadError`].
-pub(crate) struct Source<'a> {
+pub(super) struct Source<'a> {
     inner: Box<dyn Read + 'a>,
     gzipped: bool,
     offset: u64,
@@ -48,7 +48,7 @@ pub(crate) struct Source<'a> {
 
 impl<'a> Source<'a> {
     /// Opens `input`, to fail once more than `limit` bytes come out.
-    pub(crate) fn open(input: impl Read + 'a, limit: u64) -> Result<Self, ReadError> {
+    pub(super) fn open(input: impl Read + 'a, limit: u64) -> Result<Self, ReadError> {
         let input = Peeked::new(input, 2)?;
         let gzipped = input.head() == [0x1f, 0x8b];
         let inner: Box<dyn Read> =

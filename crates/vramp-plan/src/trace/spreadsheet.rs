@@ -162,7 +162,7 @@ fn with_every_digit(cell: &str) -> Option<u64> {
 
 /// Reads a whole number, perhaps with grouped digits or zero decimals, or says what is wrong.
 pub(crate) fn whole_number(cell: &str, delimiter: char) -> Result<u64, &'static str> {
-    const NOT_WHOLE: &str = "is not a whole number from 0 to 2^64 - 1";
+    const NOT_WHOLE: &str = "is not a whole number in range; write digits only, like 4096";
     if let Ok(value) = cell.parse() {
         return Ok(value);
     }

@@ -75,9 +75,8 @@ impl Header {
         let found = NAMES.map(|names| (0..cells.len()).filter(|&at| is_among(names, cells[at])).collect());
         let found: [Vec<usize>; 7] = found;
         let has = |column: Column| !found[column as usize].is_empty();
-        // An RMM log has a size too, and may have gained an id.
         let needed = [Column::Id, Column::Lower, Column::Upper, Column::Size];
-        if !(has(Column::Lower) || has(Column::Upper)) || needed.into_iter().filter(|&c| has(c)).count() < 2 {
+        if needed.into_iter().filter(|&column| !has(column)).count() > 1 {
             return Ok(None);
         }
         if let Some(missing) = needed.into_iter().find(|&column| !has(column)) {

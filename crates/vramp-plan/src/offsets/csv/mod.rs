@@ -12,7 +12,6 @@ use self::rows::Rows;
 use super::{Lifetime, MAX_BUFFERS, Problem};
 use crate::size::Bytes;
 use crate::trace::ReadError;
-use crate::trace::source::Source;
 use crate::trace::spreadsheet::Lines;
 
 /// The most text that a table may hold.
@@ -37,7 +36,7 @@ pub fn is_table(start: &[u8]) -> bool {
     Lines::new(start).is_ok_and(|mut lines| !matches!(Header::find(&mut lines), Ok(None)))
 }
 
-/// Reads a table, gzipped or not.
+/// Reads a table. `input` needs no buffering.
 ///
 /// ```
 /// # use vramp_plan::offsets::csv::read;
@@ -48,7 +47,7 @@ pub fn is_table(start: &[u8]) -> bool {
 /// assert!(doubt.to_string().starts_with("line 2: size \"1.024\" may have decimals or grouped digits"));
 /// ```
 pub fn read(input: impl Read) -> Result<Table, ReadError> {
-    let mut lines = Lines::new(Source::open(input, u64::MAX)?)?;
+    let mut lines = Lines::new(input)?;
     let cause = "no row names the columns; start the file with id,lower,upper,size";
     let header = Header::find(&mut lines)?.ok_or(ReadError::Row { line: 1, cause: cause.into() })?;
     let (header_line, mut rows) = (lines.number, Rows::new(header));

@@ -38,8 +38,9 @@ impl Rows {
     pub(super) fn add(&mut self, row: &str, line: u64, ended: bool) -> Result<bool, String> {
         let Header { delimiter, places, width, .. } = self.header;
         let last_read = places.into_iter().flatten().max().unwrap_or(0);
-        // An id may start like a comment, but its row has all its cells.
-        let is_comment = row.trim_start().starts_with('#') && row.split(delimiter).count() <= last_read;
+        // An id may start like a comment or a code fence, but its row has all its cells.
+        let is_comment =
+            row.trim_start().starts_with(['#', '`']) && row.split(delimiter).count() <= last_read;
         if is_comment || row == "\u{1a}" {
             return Ok(true);
         }

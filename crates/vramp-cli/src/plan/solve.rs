@@ -1,0 +1,65 @@
+//! Runs the search on the machine's cores until time is up, and checks what comes of it.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use vramp_plan::offsets::{Outcome, Problem, Search, check};
+
+const MOST_WORKERS: usize = 8;
+
+/// Time kept back to stop the workers and to sync a file, and then to check and write each buffer.
+const TIME_TO_END: Duration = Duration::from_millis(150);
+const TIME_PER_BUFFER: Duration = Duration::from_micros(3);
+
+/// The time that the whole command has.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub start: Instant,
+    pub limit: Duration,
+}
+
+/// A checked plan.
+pub struct Plan {
+    pub offsets: Vec<u64>,
+    pub peak: u64,
+    /// No plan is smaller.
+    pub least: u64,
+    /// Whether the offsets are the file's own.
+    pub is_fixed: bool,
+}
+
+/// The best plan that there is time to find, or the first that fits.
+pub fn search(problem: &Problem, capacity: Option<u64>, clock: Clock) -> Result<Plan> {
+    let buffers = problem.lifetimes();
+    // The search leaves out buffers that are never live, but the block must hold those too.
+    let largest = buffers.iter().map(|buffer| buffer.size).max().unwrap_or(0);
+    let search = Search::new(buffers, capacity);
+    let kept_back = TIME_TO_END.min(clock.limit / 4) + TIME_PER_BUFFER * buffers.len() as u32;
+    let is_hopeless = capacity.is_some_and(|capacity| largest > capacity);
+    let is_late = || is_hopeless || clock.start.elapsed() + kept_back >= clock.limit;
+    thread::scope(|scope| {
+        let (search, is_late) = (&search, &is_late);
+        for worker in 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS) {
+            // Where no thread can be had, fewer search.
+            _ = thread::Builder::new().spawn_scoped(scope, move || search.work(worker, is_late));
+        }
+        search.work(0, is_late);
+    });
+    let Outcome { offsets, peak, least } = search.outcome();
+    let (claimed, least) = (peak.max(largest), least.max(largest));
+    let peak = check(problem, &offsets, claimed)
+        .map_err(|fault| anyhow!("the plan failed its check: {fault}; please report this bug"))?;
+    ensure!(
+        least <= peak,
+        "the plan of {peak} bytes is below its proved bound of {least}; please report this bug"
+    );
+    Ok(Plan { offsets, peak, least, is_fixed: false })
+}
+
+/// The plan that a file's own offsets make. As in MiniMalloc, they may not move.
+pub fn keep(problem: &Problem, offsets: Vec<u64>) -> Result<Plan> {
+    let peak = check(problem, &offsets, u64::MAX)
+        .map_err(|fault| anyhow!("{fault}; delete the offset column to place the buffers afresh"))?;
+    Ok(Plan { offsets, peak, least: peak, is_fixed: true })
+}
