@@ -133,6 +133,19 @@ def files_move_at_odd_offsets() -> None:
     assert Path("target").read_bytes() == wanted
 
 
+def a_plans_views_outlive_their_block() -> None:
+    size = 4 * WORDS
+    Path("plan.csv").write_text(f"id,lower,upper,size,offset\nx,0,2,{size},0\ny,1,3,{size},{size}\n")
+    block = vramp.alloc_plan("plan.csv")
+    x, y = (block.view(name, dtype="int32") for name in "xy")
+    x.upload(numpy.full(WORDS, 1, "int32").data)
+    y.upload(numpy.full(WORDS, 2, "int32").data)
+    start, first, second = x.address, FRAMEWORK.take(x), FRAMEWORK.take(y)
+    del block, x, y
+    filled(100)
+    assert FRAMEWORK.address(second) == start + size and all_are(3, first + second)
+
+
 def the_consumer_waits_for_the_producer() -> None:
     producer = vramp.Stream()
     buffer, handle = filled(1, producer), producer.__cuda_stream__()[1]
@@ -190,7 +203,7 @@ def main() -> None:
         cu("CtxSetCurrent", context)
         checks += [the_consumer_waits_for_the_producer]
         checks += [memory_is_not_reused_before_a_side_stream_has_read_it] if NAME != "jax" else []
-    checks += [files_move_at_odd_offsets]
+    checks += [files_move_at_odd_offsets, a_plans_views_outlive_their_block]
     checks += [a_tensor_may_go_during_a_capture] if (NAME, DEVICE) == ("torch", "cuda") else []
     for _ in talk.steps():
         for check in checks:

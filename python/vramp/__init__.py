@@ -3,6 +3,7 @@
 Importing this loads no library and touches no GPU.
 """
 
+from ._block import Block, alloc_plan
 from ._buffer import Buffer, empty
 from ._errors import (
     DeviceError,
@@ -35,6 +36,7 @@ from ._tasks import Access, Data, Frame, Scope, Tasks, TaskStats
 
 __all__ = [
     "Access",
+    "Block",
     "Buffer",
     "Data",
     "DeviceError",
@@ -54,6 +56,7 @@ __all__ = [
     "TaskStats",
     "Tasks",
     "UnavailableError",
+    "alloc_plan",
     "backend",
     "configure",
     "device_count",

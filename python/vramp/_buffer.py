@@ -23,7 +23,7 @@ COPY_BYTES = 64 << 20
 
 
 class Buffer:
-    """A dense array on a device, from `empty`, `load` or `File.map`. It keeps one address for life.
+    """A dense array on a device, from `empty`, `load`, `File.map` or `Block.view`, with one address for life.
 
     A buffer remembers the stream that was last named for it. A call that names none uses that one,
     and a call that names another has it wait for that one first.
@@ -101,7 +101,7 @@ class Buffer:
             stream = self._stream if stream is None else stream
             if hold.address:
                 native().py_collect()
-                native().pin(hold.address)
+                native().pin(hold.start)
                 self._pins += 1
         try:
             yield hold.address
@@ -109,7 +109,7 @@ class Buffer:
             if hold.address:
                 with self._lock:
                     self._pins -= 1
-                    native().unpin(hold.address, handle)
+                    native().unpin(hold.start, handle)
                     if self._hold is not None:
                         self._move_to(stream)
 

@@ -26,6 +26,11 @@ class Hold:
     def address(self) -> int:
         return self._address.value or 0
 
+    @property
+    def start(self) -> int:
+        """The address of the allocation that it lies in."""
+        return self.address
+
     @classmethod
     def of(cls, make: Callable[..., None], *arguments: object) -> Hold:
         """Owns the buffer that `make` puts in its last parameter."""
@@ -58,4 +63,21 @@ class Hold:
         loan._address = self._address
         if self.pointer:
             native().py_lend(self.pointer, loan.pointer)
+        return loan
+
+
+class Inside(Hold):
+    """Keeps memory alive, and names a place inside it."""
+
+    def __init__(self, whole: Hold, offset: int) -> None:
+        super().__init__()
+        self._whole, self._address = whole, c_void_p(whole.address + offset)
+
+    @property
+    def start(self) -> int:
+        return self._whole.address
+
+    def lend(self) -> Hold:
+        loan = self._whole.lend()
+        loan._address = self._address
         return loan

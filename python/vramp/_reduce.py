@@ -94,7 +94,7 @@ def reduce(
     with contextlib.ExitStack() as stack:
         buffers = [x for x in operands if isinstance(x, Buffer)]
         # In one order, so that two threads cannot wait for each other.
-        for buffer in sorted(buffers, key=id):
+        for buffer in sorted(buffers, key=lambda buffer: id(buffer._lock)):
             stack.enter_context(buffer._lock)
         addresses, is_named = [place.address for place in places], stream is not None
         if stream is None:

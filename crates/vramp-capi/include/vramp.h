@@ -215,6 +215,27 @@ vramp_status vramp_file_write(int device, vramp_file file, const vramp_part *par
  * with VRAMP_FILE_READ. vramp_free() frees the buffer. */
 vramp_status vramp_file_map(int device, vramp_file file, uint64_t offset, uint64_t bytes, void **buffer);
 
+/* Plans */
+
+/* The offsets that `vramp plan -o` wrote. It is never 0, and no number is used twice. */
+typedef uint64_t vramp_plan;
+
+/* Reads a plan, and checks it for overlaps and alignment. */
+vramp_status vramp_plan_open(const char *path, vramp_plan *plan);
+
+/* The size of its block, which is its peak. */
+vramp_status vramp_plan_size(vramp_plan plan, uint64_t *bytes);
+
+/* Allocates its block as vramp_alloc() does, at an address that suits every alignment in the plan. Those
+ * must be powers of two up to 1 GiB. The block is one buffer: pin it and free it as a whole. */
+vramp_status vramp_plan_alloc(int device, vramp_plan plan, vramp_stream stream, void **block);
+
+/* Where the buffer with this id lies in a block: its address is (char *)block + offset. */
+vramp_status vramp_plan_find(vramp_plan plan, const char *id, uint64_t *offset, uint64_t *bytes);
+
+/* Closes it. Its blocks live on. */
+vramp_status vramp_plan_close(vramp_plan plan);
+
 /* The graph cache */
 
 /* Launches your CUgraph or cudaGraph_t on `stream`. The device's cache updates an executable of the same

@@ -10,6 +10,7 @@ use crate::{Error, Result};
 pub type Status = c_int;
 pub type RawStream = *mut c_void;
 pub type RawFile = u64;
+pub type RawPlan = u64;
 
 pub const VRAMP_OK: Status = 0;
 pub const VRAMP_ERROR_INVALID: Status = 1;

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
 use vramp_device::{Addr, Stream};
-use vramp_runtime::{Blocks, Error as RuntimeError, Operation, Use};
+use vramp_runtime::{Blocks, Error as RuntimeError, Layout, Operation, Use};
 
 use crate::abi::{RawStream, null, out};
 use crate::devices::{self, Device};
@@ -54,6 +54,19 @@ unsafe fn in_windows(
 }
 
 /// # Safety
+/// The stream must be valid.
+#[inline]
+pub(crate) unsafe fn allocate(device: c_int, layout: Layout, stream: RawStream) -> Result<*mut c_void> {
+    let device = devices::get(device)?;
+    // SAFETY: as the caller promises, and an entered stream is not capturing.
+    unsafe {
+        let entered = device.enter(stream)?;
+        let allocate = || device.runtime.allocate(layout, Some(entered.queue));
+        Ok(allocate().or_else(|error| device.runtime.borrow_host(error, allocate))? as *mut c_void)
+    }
+}
+
+/// # Safety
 /// The stream must be valid, and no later work may use the buffer.
 pub(crate) unsafe fn free(buffer: *mut c_void, stream: RawStream) -> Result<()> {
     let (device, address) = owner_of(buffer)?;
@@ -69,10 +82,7 @@ pub(crate) unsafe fn free(buffer: *mut c_void, stream: RawStream) -> Result<()> 
 exports! {
     /// Allocates a buffer in stream order.
     fn vramp_alloc(device: c_int, bytes: u64, stream: RawStream, buffer: *mut *mut c_void) {
-        let (buffer, device) = (out(buffer, "buffer")?, devices::get(device)?);
-        let entered = device.enter(stream)?;
-        let allocate = || device.runtime.allocate(bytes.into(), Some(entered.queue));
-        buffer.write(allocate().or_else(|error| device.runtime.borrow_host(error, allocate))? as *mut c_void);
+        out(buffer, "buffer")?.write(allocate(device, bytes.into(), stream)?);
     }
 
     /// Frees a buffer in stream order.

@@ -1,6 +1,7 @@
 //! Buffers, and the pins that keep them in place.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use crate::{Error, Result, Stream, c, check};
 
@@ -11,13 +12,26 @@ pub struct Buffer {
     address: usize,
     bytes: u64,
     stream: Stream,
+    /// The allocation that it is a view of, if it is none itself.
+    whole: Option<Arc<Buffer>>,
 }
 
 impl Buffer {
     /// # Safety
     /// `address` must start a live buffer of `bytes` on the stream's device, which nothing else frees.
     pub(crate) unsafe fn own(address: *mut c_void, bytes: u64, stream: &Stream) -> Buffer {
-        Buffer { address: address as usize, bytes, stream: stream.clone() }
+        Buffer { address: address as usize, bytes, stream: stream.clone(), whole: None }
+    }
+
+    /// The `bytes` at `offset` of an allocation, which it keeps alive.
+    pub(crate) fn view(whole: &Arc<Buffer>, offset: u64, bytes: u64) -> Result<Buffer> {
+        let address = whole.part(offset, bytes)? as usize;
+        Ok(Buffer { address, bytes, stream: whole.stream.clone(), whole: Some(whole.clone()) })
+    }
+
+    /// The start of its allocation.
+    pub(crate) fn start(&self) -> *mut c_void {
+        self.whole.as_deref().unwrap_or(self).as_ptr()
     }
 
     /// Its size in bytes.
@@ -81,7 +95,7 @@ impl Buffer {
     /// ```
     pub fn pin(&self) -> Result<Pin<'_>> {
         // SAFETY: the buffer is live.
-        check(unsafe { c::vramp_pin(self.as_ptr()) }).map(|()| Pin(self))
+        check(unsafe { c::vramp_pin(self.start()) }).map(|()| Pin(self))
     }
 
     /// Frees it as dropping does, but reports a failure, after which it stays allocated.
@@ -90,6 +104,10 @@ impl Buffer {
     }
 
     fn release(&mut self) -> Result<()> {
+        if let Some(whole) = self.whole.take() {
+            self.address = 0;
+            return Arc::into_inner(whole).map_or(Ok(()), Buffer::free);
+        }
         // SAFETY: the buffer is this value's own, or null by now, and the stream is valid.
         check(unsafe {
             c::vramp_free(std::mem::take(&mut self.address) as *mut c_void, self.stream.as_raw())
@@ -119,6 +137,6 @@ impl Pin<'_> {
 impl Drop for Pin<'_> {
     fn drop(&mut self) {
         // SAFETY: the buffer is live, and its stream valid. After a failure it stays pinned until freed.
-        unsafe { c::vramp_unpin(self.as_ptr(), self.0.stream.as_raw()) };
+        unsafe { c::vramp_unpin(self.0.start(), self.0.stream.as_raw()) };
     }
 }

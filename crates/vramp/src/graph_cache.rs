@@ -26,7 +26,7 @@ impl Device {
     /// The graph must be valid and safe to run, and no other thread may use it during the call. Unless
     /// vramp [sees launches](crate::sees_launches), each buffer that it uses must be listed or pinned.
     pub unsafe fn launch_graph(self, graph: *mut c_void, buffers: &[&Buffer], stream: &Stream) -> Result<()> {
-        let buffers: Vec<_> = buffers.iter().map(|buffer| buffer.as_ptr()).collect();
+        let buffers: Vec<_> = buffers.iter().map(|buffer| buffer.start()).collect();
         // SAFETY: as the caller promises, and the list is as long as it says.
         check(unsafe {
             c::vramp_graph_launch(self.number, graph, buffers.as_ptr(), buffers.len(), stream.as_raw())

@@ -19,6 +19,7 @@
 //!
 //! Or declare what each kernel reads and writes, and leave the rest to [`tasks`].
 
+mod block;
 mod buffer;
 mod device;
 mod error;
@@ -31,6 +32,7 @@ pub mod tasks;
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 
+pub use block::Block;
 pub use buffer::{Buffer, Pin};
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};

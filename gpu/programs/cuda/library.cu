@@ -165,6 +165,41 @@ static void files(vramp_stream stream) {
     EXPECT(unlink(path) == 0);
 }
 
+// Two buffers lie side by side, and a third takes the first one's place.
+static void plans(vramp_stream stream) {
+    char path[] = "vramp-plan-XXXXXX";
+    unsigned long long size = bytes, second = budget / 4;
+    uint64_t total, offset, length;
+    vramp_plan plan;
+    void *block;
+    FILE *file = fdopen(mkstemp(path), "w");
+    EXPECT(file);
+    fprintf(file, "id,lower,upper,size,alignment,offset\nx,0,2,%llu,1,0\ny,1,3,%llu,1048576,%llu\nz,2,3,8,1,0\n",
+            size, size, second);
+    EXPECT(fflush(file) == 0);
+    CHECK(vramp_plan_open(path, &plan));
+    CHECK(vramp_plan_size(plan, &total));
+    CHECK(vramp_plan_alloc(0, plan, stream, &block));
+    CHECK(vramp_plan_find(plan, "y", &offset, &length));
+    EXPECT(total == second + size && offset == second && length == size && (uintptr_t)block % 1048576 == 0);
+    REFUSED(vramp_plan_find(plan, "w", &offset, &length), INVALID, "no buffer \"w\"");
+    CHECK(vramp_plan_close(plan));
+    REFUSED(vramp_plan_close(plan), INVALID, "closed already");
+
+    CHECK(vramp_upload(block, models[0], bytes, stream));
+    CHECK(vramp_upload((char *)block + offset, models[1], bytes, stream));
+    CHECK(vramp_pin(block));
+    launch((char *)block + offset, stream);
+    CHECK(vramp_unpin(block, stream));
+    step_on_host(models[1]);
+    EXPECT(holds(block, models[0], bytes, stream) && holds((char *)block + offset, models[1], bytes, stream));
+    CHECK(vramp_free(block, stream));
+
+    EXPECT(fputs("w,1,2,8,1,4\n", file) >= 0 && fclose(file) == 0);
+    REFUSED(vramp_plan_open(path, &plan), FILE, "\"x\" and \"w\" overlap");
+    EXPECT(unlink(path) == 0);
+}
+
 #ifdef __CUDACC__
 static void with_the_cuda_runtime(void) {
     cudaStream_t stream, defaults[] = {NULL, cudaStreamLegacy, cudaStreamPerThread};
@@ -259,6 +294,7 @@ int main(void) {
     paging(stream);
     larger_than_the_budget();
     files(stream);
+    plans(stream);
 #ifdef __CUDACC__
     with_the_cuda_runtime();
 #endif
