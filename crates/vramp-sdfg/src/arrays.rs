@@ -1,10 +1,15 @@
 //! The size of each array, and sums of them by storage type.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::{Lifetime, Result, Sdfg, Symbols};
+use crate::error::quoted;
+use crate::limits::MAX_BYTES;
+use crate::model::{Descriptor, NodeKind};
+use crate::outline::Outline;
+use crate::symbolic::{Evaluator, words};
+use crate::{Error, Lifetime, Result, Sdfg, Symbols};
 
 /// An array of the outermost graph, or a transient of a nested one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -83,15 +88,92 @@ pub fn by_storage(arrays: &[Array]) -> BTreeMap<String, StorageBytes> {
 }
 
 /// The outermost graph's arrays and all transients, in the file's order.
-pub fn arrays(_sdfg: &Sdfg, _symbols: &Symbols) -> Result<Vec<Array>> {
-    Err(crate::Error::Size { place: "arrays".into(), cause: "sizes are not counted yet".into() })
+pub fn arrays(sdfg: &Sdfg, symbols: &Symbols) -> Result<Vec<Array>> {
+    let outline = Outline::new(sdfg)?;
+    count(&outline, &mut Evaluator::new(&outline, symbols))
+}
+
+pub(crate) fn count<'a>(outline: &Outline<'a>, evaluator: &mut Evaluator<'a>) -> Result<Vec<Array>> {
+    let (mut arrays, mut total) = (Vec::new(), 0);
+    for (index, (graph, placed)) in outline.sdfg.graphs.iter().zip(&outline.graphs).enumerate() {
+        for (array, descriptor) in graph.arrays.iter().enumerate().filter(|(_, d)| index == 0 || d.transient)
+        {
+            let sites = &placed.arrays[array].sites;
+            let scopes: BTreeSet<_> = sites.iter().map(|site| site.scope).collect();
+            let mut bytes = 0;
+            for scope in scopes.into_iter().chain(sites.is_empty().then_some(placed.scope)) {
+                let size = evaluator.array_bytes(descriptor, scope).and_then(|size| evaluator.bytes(&size));
+                let place = || format!("array {} of {}", quoted(&descriptor.name), quoted(&graph.path));
+                bytes = bytes.max(size.map_err(|cause| Error::Size { place: place(), cause })?.unwrap_or(0));
+            }
+            total += bytes;
+            if total > MAX_BYTES {
+                return Err(Error::Limit { what: "the sum of the arrays' bytes".into(), limit: MAX_BYTES });
+            }
+            arrays.push(Array {
+                name: descriptor.name.clone(),
+                graph: graph.path.clone(),
+                kind: descriptor.kind.clone(),
+                storage: descriptor.storage.clone(),
+                lifetime: descriptor.lifetime,
+                bytes,
+                total_size: descriptor.total_size.clone(),
+                view: descriptor.is_view(),
+                transient: descriptor.transient,
+                pooled: descriptor.pool,
+                top_level: index == 0,
+                referenced: !sites.is_empty(),
+                in_map: graph.in_map,
+                index: (index, array),
+            });
+        }
+    }
+    evaluator.finish().map(|()| arrays)
 }
 
 /// Those of `symbols` that the program never mentions, which are likely misspelt.
 pub fn unused_symbols<'a>(sdfg: &Sdfg, symbols: &'a Symbols) -> Vec<&'a str> {
-    symbols
-        .keys()
-        .filter(|name| !sdfg.graphs.iter().any(|g| g.symbols.contains(name)))
-        .map(|n| &**n)
-        .collect()
+    let mut unused: BTreeSet<_> = symbols.keys().map(String::as_str).collect();
+    let mut mention = |text: &str| words(text).chain([text.trim()]).for_each(|word| _ = unused.remove(word));
+    for graph in &sdfg.graphs {
+        graph.symbols.iter().for_each(|name| mention(name));
+        let mut arrays: Vec<&Descriptor> = graph.arrays.iter().collect();
+        while let Some(array) = arrays.pop() {
+            array.shape.iter().chain([&array.total_size]).for_each(|text| mention(text));
+            // A scalar may serve as a symbol.
+            mention(if array.kind == "Scalar" { &array.name } else { "" });
+            arrays.extend(&array.members);
+        }
+        graph.body.each_region(&mut |region| {
+            let assignments = region.transitions.iter().flat_map(|transition| &transition.assignments);
+            assignments.flat_map(|(name, text)| [name, text]).for_each(|text| mention(text));
+            for block in &region.blocks {
+                if let crate::model::BlockKind::Loop(repeat) = &block.kind {
+                    [&repeat.init, &repeat.condition, &repeat.update]
+                        .into_iter()
+                        .flatten()
+                        .for_each(|t| mention(t));
+                }
+            }
+        });
+        for state in graph.body.states() {
+            let mut ranges =
+                Vec::from_iter(state.edges.iter().filter_map(|e| e.memlet.as_ref()?.subset.as_ref()));
+            for node in &state.nodes {
+                match &node.kind {
+                    NodeKind::Entry(map) => ranges.push(&map.ranges),
+                    NodeKind::Nested { symbol_mapping, .. } => {
+                        symbol_mapping.values().for_each(|t| mention(t))
+                    }
+                    _ => {}
+                }
+            }
+            ranges
+                .into_iter()
+                .flatten()
+                .flat_map(|r| [&r.start, &r.end, &r.step])
+                .for_each(|text| mention(text));
+        }
+    }
+    unused.into_iter().collect()
 }

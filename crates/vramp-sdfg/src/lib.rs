@@ -8,7 +8,9 @@ mod kernels;
 pub mod limits;
 mod liveness;
 pub mod model;
+mod outline;
 mod read;
+mod symbolic;
 
 pub use arrays::{Array, StorageBytes, arrays, by_storage, unused_symbols};
 pub use edit::Edit;

@@ -23,3 +23,9 @@ pub const MAX_EXPRESSION_NESTING: usize = 64;
 
 /// The most bytes that a program's arrays may add up to, so that sums of them fit in 64 bits.
 pub const MAX_BYTES: u64 = 1 << 60;
+
+/// The deepest that working out one size may go, through expressions and the symbols that they name.
+pub const MAX_EVALUATION_DEPTH: usize = 256;
+
+/// The most uses of arrays. One through a view counts for each array that the view may show.
+pub const MAX_USES: usize = 10_000_000;

@@ -9,6 +9,8 @@ pub struct Sdfg {
     pub text: String,
     /// The outermost graph, then the nested ones, each after its parent.
     pub graphs: Vec<Graph>,
+    /// Whether it has fields that only versions of DaCe after 1.0 write.
+    pub is_after_dace_1: bool,
 }
 
 /// The outermost graph or a nested one.

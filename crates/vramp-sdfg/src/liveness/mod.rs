@@ -1,9 +1,14 @@
 //! When each array holds a value, and when DaCe's code has it allocated.
 
+mod allocated;
+mod live;
+
 use std::ops::Range;
 
 use serde::Serialize;
 
+use crate::outline::Outline;
+use crate::symbolic::Evaluator;
 use crate::{Array, Result, Sdfg, Symbols};
 
 /// A program's memory over time.
@@ -100,6 +105,43 @@ impl Liveness {
 }
 
 /// Works out when each array is live and when it is allocated.
-pub fn liveness(_sdfg: &Sdfg, _symbols: &Symbols) -> Result<Liveness> {
-    Err(crate::Error::Size { place: "liveness".into(), cause: "sizes are not counted yet".into() })
+pub fn liveness(sdfg: &Sdfg, symbols: &Symbols) -> Result<Liveness> {
+    let outline = Outline::new(sdfg)?;
+    let mut evaluator = Evaluator::new(&outline, symbols);
+    let (sure_until, mut buffers) = (live::sure_until(&outline), Vec::new());
+    for array in crate::arrays::count(&outline, &mut evaluator)? {
+        let usage = &outline.graphs[array.index.0].arrays[array.index.1];
+        let is_used = array.referenced || usage.is_named;
+        let is_constant = sdfg.graphs[array.index.0].constants.contains_key(&array.name);
+        let is_on_chip = match array.storage.as_str() {
+            "GPU_Shared" => true,
+            "Default" | "Register" => array.referenced && usage.sites.iter().all(|site| site.on_gpu),
+            _ => false,
+        };
+        if array.view || array.transient && (!is_used || is_constant || is_on_chip) {
+            continue;
+        }
+        let (mut live, mut allocated) = (0..outline.steps.len(), 0..outline.steps.len());
+        if array.transient && !array.lifetime.is_whole_program() {
+            allocated = allocated::steps(&outline, &array);
+            live = live::steps(&outline, &mut evaluator, &sure_until, &array, &allocated);
+            allocated = hull(&allocated, &live);
+        }
+        let memory = if array.storage == "GPU_Global" { Memory::Gpu } else { Memory::Host };
+        buffers.push(Buffer { array, memory, live, allocated });
+    }
+    let name = |step: &crate::outline::Step| {
+        let graph = if step.graph == 0 { "" } else { &sdfg.graphs[step.graph].name };
+        Vec::from_iter([graph, step.block, step.label].into_iter().filter(|part| !part.is_empty()))
+            .join(" / ")
+    };
+    Ok(Liveness { steps: outline.steps.iter().map(name).collect(), buffers })
+}
+
+fn hull(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
+
+fn holds(outer: &Range<usize>, inner: &Range<usize>) -> bool {
+    outer.start <= inner.start && inner.end <= outer.end
 }

@@ -27,6 +27,7 @@ pub struct Element<'a> {
     pub start_state: Option<usize>,
     pub cfg_list_id: Option<i64>,
     pub sdfg_list_id: Option<i64>,
+    pub source_files: Option<IgnoredAny>,
 }
 
 /// A library node may use any of these names for anything, so they are parsed once the type is known.
@@ -41,6 +42,7 @@ pub struct Attributes<'a> {
     pub symbols: Leaf<'a>,
     pub constants_prop: Leaf<'a>,
     pub openmp_sections: Leaf<'a>,
+    pub using_explicit_control_flow: Leaf<'a>,
     pub loop_variable: Leaf<'a>,
     pub init_statement: Leaf<'a>,
     pub loop_condition: Leaf<'a>,

@@ -34,6 +34,10 @@ pub fn read(input: impl Read) -> Result<Sdfg> {
     parser.disable_recursion_limit();
     let root = json::Element::deserialize(&mut parser).and_then(|root| parser.end().map(|()| root));
     let not_sdfg = Error::NotSdfg { found: "the file is JSON of another kind" };
+    let is_after_dace_1 = root.as_ref().is_ok_and(|root| {
+        root.source_files.is_some()
+            || root.attributes.iter().any(|all| all.using_explicit_control_flow.is_some())
+    });
     match root {
         Ok(root) if root.kind.get() == "\"SDFG\"" => _ = reader.graph(root, None, false)?,
         Err(error) if !error.is_data() || text.contains("\"SDFG\"") => {
@@ -42,7 +46,7 @@ pub fn read(input: impl Read) -> Result<Sdfg> {
         _ => return Err(not_sdfg),
     }
     let graphs = reader.graphs;
-    Ok(Sdfg { text, graphs })
+    Ok(Sdfg { text, graphs, is_after_dace_1 })
 }
 
 fn unpack(mut input: impl Read) -> Result<String> {
