@@ -89,12 +89,11 @@ pub fn by_storage(arrays: &[Array]) -> BTreeMap<String, StorageBytes> {
 
 /// The outermost graph's arrays and all transients, in the file's order.
 pub fn arrays(sdfg: &Sdfg, symbols: &Symbols) -> Result<Vec<Array>> {
-    let outline = Outline::new(sdfg)?;
-    count(&outline, &mut Evaluator::new(&outline, symbols))
+    count(&Outline::new(sdfg)?, symbols)
 }
 
-pub(crate) fn count<'a>(outline: &Outline<'a>, evaluator: &mut Evaluator<'a>) -> Result<Vec<Array>> {
-    let (mut arrays, mut total) = (Vec::new(), 0);
+pub(crate) fn count(outline: &Outline, symbols: &Symbols) -> Result<Vec<Array>> {
+    let (mut evaluator, mut arrays, mut total) = (Evaluator::new(outline, symbols), Vec::new(), 0);
     for (index, (graph, placed)) in outline.sdfg.graphs.iter().zip(&outline.graphs).enumerate() {
         for (array, descriptor) in graph.arrays.iter().enumerate().filter(|(_, d)| index == 0 || d.transient)
         {

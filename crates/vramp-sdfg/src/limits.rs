@@ -29,3 +29,9 @@ pub const MAX_EVALUATION_DEPTH: usize = 256;
 
 /// The most uses of arrays. One through a view counts for each array that the view may show.
 pub const MAX_USES: usize = 10_000_000;
+
+/// The most bytes of expressions that are worked out, beyond the size of the file.
+pub const MAX_EVALUATED_BYTES: usize = 16 << 20;
+
+/// The most dimensions of an array or a map.
+pub const MAX_DIMENSIONS: usize = 64;

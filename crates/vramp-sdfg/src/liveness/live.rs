@@ -6,7 +6,7 @@ use std::iter::successors;
 use std::ops::Range;
 
 use super::{holds, hull};
-use crate::outline::{Outline, Use};
+use crate::outline::{Outline, Reach, Use};
 use crate::symbolic::{Cuboid, Evaluator};
 use crate::{Array, Lifetime};
 
@@ -50,7 +50,8 @@ pub fn steps<'a>(
         for operation in operations.map(|operation| &outline.operations[operation]) {
             // A graph's parents come before it.
             if operation.graph >= array.index.0 || operation.is_threaded {
-                live = hull(&live, &operation.reach);
+                let Reach { from, until } = operation.reach;
+                live = hull(&live, &(from.unwrap_or(live.start)..until.unwrap_or(live.end)));
             }
         }
     }

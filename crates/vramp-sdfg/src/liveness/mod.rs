@@ -107,9 +107,9 @@ impl Liveness {
 /// Works out when each array is live and when it is allocated.
 pub fn liveness(sdfg: &Sdfg, symbols: &Symbols) -> Result<Liveness> {
     let outline = Outline::new(sdfg)?;
-    let mut evaluator = Evaluator::new(&outline, symbols);
+    let mut evaluator = Evaluator::for_indices(&outline, symbols);
     let (sure_until, mut buffers) = (live::sure_until(&outline), Vec::new());
-    for array in crate::arrays::count(&outline, &mut evaluator)? {
+    for array in crate::arrays::count(&outline, symbols)? {
         let usage = &outline.graphs[array.index.0].arrays[array.index.1];
         let is_used = array.referenced || usage.is_named;
         let is_constant = sdfg.graphs[array.index.0].constants.contains_key(&array.name);

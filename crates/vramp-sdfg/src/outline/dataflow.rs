@@ -2,7 +2,7 @@
 
 use super::aliases::{Passages, array_at, is_aliasing};
 use super::overlap::{Laid, is_in_parts, reaches};
-use super::{ArrayId, Binding, KernelSite, Operation, Outline, Place, Site};
+use super::{ArrayId, Binding, KernelSite, Operation, Outline, Place, Reach, Site};
 use crate::Result;
 use crate::model::{Edge, Map, NodeKind, Range, State};
 use crate::symbolic::words;
@@ -42,7 +42,7 @@ impl<'a> Outline<'a> {
                 flow.places[top].operation = Some(self.operations.len());
                 self.operations.push(Operation {
                     graph: place.graph,
-                    reach: 0..0,
+                    reach: Reach::default(),
                     is_threaded,
                     parent: place.operation,
                 });

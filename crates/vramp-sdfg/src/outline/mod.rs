@@ -59,12 +59,18 @@ pub struct Repeat {
 /// A map, tasklet, copy or nested graph at the top of a state.
 pub struct Operation {
     pub graph: usize,
-    /// Its steps, and those of its state that may run beside it.
-    pub reach: Range<usize>,
+    pub reach: Reach,
     /// Whether it may run on a thread of its own, so that even a nested graph's transients overlap the others'.
     pub is_threaded: bool,
     /// The operation that its graph is nested in.
     pub parent: Option<usize>,
+}
+
+/// How far beyond its own steps an operation holds its arrays, since others may run beside it.
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    pub from: Option<usize>,
+    pub until: Option<usize>,
 }
 
 #[derive(Default)]

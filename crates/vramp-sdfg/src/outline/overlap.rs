@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Reach;
 use crate::model::State;
 
 /// In a state with more operations or nodes, all operations count as unordered.
@@ -19,11 +20,14 @@ pub struct Laid {
 /// It holds them until the last operation that does not wait for it, which keeps them apart from those of all
 /// others. A nested graph ends before the next operation starts, so its own transients are not held longer.
 /// Instead, the others hold theirs from the first nested graph that they do not wait for.
-pub fn reaches(state: &State, tops: &[usize], laid: &[Laid]) -> Vec<Range<usize>> {
+pub fn reaches(state: &State, tops: &[usize], laid: &[Laid]) -> Vec<Reach> {
     if laid.len() > MAX_COMPARED.0 || state.nodes.len() > MAX_COMPARED.1 {
-        return laid.iter().map(|_| laid[0].steps.start..laid[laid.len() - 1].steps.end).collect();
+        return laid
+            .iter()
+            .map(|_| Reach { from: Some(laid[0].steps.start), until: Some(laid[laid.len() - 1].steps.end) })
+            .collect();
     }
-    let mut reaches: Vec<_> = laid.iter().map(|operation| operation.steps.clone()).collect();
+    let mut reaches = vec![Reach::default(); laid.len()];
     let words = laid.len().div_ceil(64);
     let mut before = vec![0u64; words * state.nodes.len()];
     let mut next = 0;
@@ -33,9 +37,9 @@ pub fn reaches(state: &State, tops: &[usize], laid: &[Laid]) -> Vec<Range<usize>
         }
         let Some(this) = laid.get(next).filter(|operation| operation.node == node) else { continue };
         for other in (0..next).filter(|other| before[node * words + other / 64] >> (other % 64) & 1 == 0) {
-            reaches[other].end = this.steps.end;
+            reaches[other].until = Some(this.steps.end);
             if laid[other].is_nested {
-                reaches[next].start = reaches[next].start.min(laid[other].steps.start);
+                reaches[next].from.get_or_insert(laid[other].steps.start);
             }
         }
         before[node * words + next / 64] |= 1 << (next % 64);

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::json::{self, Entries, Layout, Text};
 use super::{Reader, span};
 use crate::Result;
+use crate::limits::MAX_DIMENSIONS;
 use crate::model::Descriptor;
 
 /// How deep structures may nest. Each level parses its members' text again.
@@ -22,10 +23,16 @@ impl<'a> Reader<'a> {
                 return Err(self.past_limit(value, "the nesting of structures", MAX_MEMBER_NESTING));
             }
             let json::Descriptor { kind, attributes } = self.parse(value)?;
-            self.parse::<std::collections::BTreeMap<String, serde::de::IgnoredAny>>(attributes)?;
+            // Serde would also take a list for a struct.
+            if !attributes.get().starts_with('{') {
+                return Err(self.damaged(attributes, "a descriptor's attributes are not an object".into()));
+            }
             let layout: Layout = self.parse(attributes)?;
             let texts = |texts: Vec<Text>| texts.into_iter().map(|text| text.0).collect::<Vec<_>>();
             let shape = texts(layout.shape);
+            if shape.len() > MAX_DIMENSIONS {
+                return Err(self.past_limit(value, "the number of an array's dimensions", MAX_DIMENSIONS));
+            }
             let total_size = match (layout.total_size, &shape[..]) {
                 (Some(Text(size)), _) if size != "0" => size,
                 (_, []) => "1".into(),

@@ -6,7 +6,7 @@ use super::Reader;
 use super::json::{Attributes, Element, Entries, Subset, Text};
 use crate::Result;
 use crate::error::quoted;
-use crate::limits::MAX_NESTING;
+use crate::limits::{MAX_DIMENSIONS, MAX_NESTING};
 use crate::model::{Edge, Map, Memlet, Node, NodeKind, State};
 
 impl<'a> Reader<'a> {
@@ -46,6 +46,8 @@ impl<'a> Reader<'a> {
                 let ranges = ranges.and_then(Subset::into_ranges).unwrap_or_default();
                 if params.len() != ranges.len() {
                     return Err(self.damaged(at, "a map has not one range for each variable".into()));
+                } else if params.len() > MAX_DIMENSIONS {
+                    return Err(self.past_limit(at, "the number of a map's dimensions", MAX_DIMENSIONS));
                 }
                 let schedule = self.code(attributes.schedule)?.unwrap_or_else(|| "Default".into());
                 NodeKind::Entry(Map {

@@ -58,6 +58,13 @@ pub struct Algebra<'a> {
     /// Each comes after those that it is made of.
     pub atoms: Vec<(Atom<'a>, Option<Bounds>)>,
     known: FxHashMap<Atom<'a>, usize>,
+    traits: Vec<Traits>,
+}
+
+#[derive(Clone, Copy)]
+struct Traits {
+    is_whole: bool,
+    needs_a_run: bool,
 }
 
 /// Keeps numbers well inside `i128`, so that rounding and negating them cannot overflow.
@@ -106,6 +113,14 @@ impl<'a> Algebra<'a> {
         {
             return Value { constant: least, terms: Vec::new() };
         }
+        self.traits.push(match &atom {
+            Atom::Apply(op, operands) => Traits {
+                is_whole: matches!(op, Op::Floor | Op::Ceiling | Op::Truncate)
+                    || *op != Op::Power && operands.iter().all(|value| self.is_whole(value)),
+                needs_a_run: operands.iter().any(|value| self.needs_a_run(value)),
+            },
+            _ => Traits { is_whole: true, needs_a_run: matches!(atom, Atom::Varying(_) | Atom::Opaque(_)) },
+        });
         self.atoms.push((atom, bounds));
         Value { constant: Number::ZERO, terms: vec![(self.atoms.len() - 1, Number::ONE)] }
     }
@@ -127,6 +142,16 @@ impl<'a> Algebra<'a> {
             let add = |sum: Number, end: Number| checked(sum.checked_add(&end.checked_mul(&times)?)).ok();
             Some((add(least, low)?, add(most, high)?))
         })
+    }
+
+    fn is_whole(&self, value: &Value) -> bool {
+        value.constant.is_integer()
+            && value.terms.iter().all(|term| term.1.is_integer() && self.traits[term.0].is_whole)
+    }
+
+    /// Whether `value` depends on something that only a run of the program would tell.
+    pub fn needs_a_run(&self, value: &Value) -> bool {
+        value.terms.iter().any(|term| self.traits[term.0].needs_a_run)
     }
 
     /// All the atoms that `value` is made of.
@@ -154,15 +179,11 @@ impl<'a> Algebra<'a> {
         if let Some(numbers) = operands.iter().map(Value::as_number).collect::<Option<Vec<_>>>() {
             return Value::number(compute(op, &numbers)?);
         }
-        let is_whole = |value: &Value| {
-            let is_counter = |atom: usize| !matches!(self.atoms[atom].0, Atom::Apply(..));
-            value.constant.is_integer() && value.terms.iter().all(|t| t.1.is_integer() && is_counter(t.0))
-        };
         match (op, &operands[..]) {
             (Op::Times, [a, b] | [b, a]) if a.terms.is_empty() => {
                 return Value::default().plus(a.constant, b);
             }
-            (Op::Floor | Op::Ceiling | Op::Truncate, [a]) if is_whole(a) => return Ok(a.clone()),
+            (Op::Floor | Op::Ceiling | Op::Truncate, [a]) if self.is_whole(a) => return Ok(a.clone()),
             (Op::If, [test, yes, no]) if test.terms.is_empty() => {
                 return Ok(if test.constant.is_zero() { no } else { yes }.clone());
             }

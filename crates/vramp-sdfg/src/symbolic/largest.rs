@@ -2,9 +2,10 @@
 
 use std::collections::BinaryHeap;
 
+use num_traits::Signed;
 use rustc_hash::FxHashMap;
 
-use super::algebra::{Algebra, Atom, Bounds, Number, Outcome, Value};
+use super::algebra::{Algebra, Atom, Bounds, Number, Op, Outcome, Value};
 
 /// How often one search may halve a range before it settles for a bound.
 const MAX_SPLITS: usize = 1024;
@@ -56,6 +57,23 @@ impl Algebra<'_> {
             };
             new.insert(part, value);
         }
-        Ok(narrow.bounds(&rebuild(value, &new)?))
+        let value = rebuild(value, &new)?;
+        Ok(narrow.bounds(&value).map(|(least, most)| (least, narrow.cap(&value, 3).unwrap_or(most))))
+    }
+
+    /// An upper bound that sees into `depth` minima, as `Min(N, i + 32) - i` is at most `(i + 32) - i`.
+    fn cap(&self, value: &Value, depth: usize) -> Option<Number> {
+        let most = self.bounds(value)?.1;
+        let minimum = value.terms.iter().rev().find_map(|&(atom, times)| match &self.atoms[atom].0 {
+            Atom::Apply(Op::Min, operands) if times.is_positive() => Some((atom, times, operands)),
+            Atom::Apply(Op::Max, operands) if times.is_negative() => Some((atom, times, operands)),
+            _ => None,
+        });
+        let Some((atom, times, operands)) = minimum.filter(|_| depth > 0) else { return Some(most) };
+        let mut rest = value.clone();
+        rest.terms.retain(|term| term.0 != atom);
+        let caps =
+            operands.iter().filter_map(|operand| self.cap(&rest.plus(times, operand).ok()?, depth - 1));
+        caps.chain([most]).min()
     }
 }

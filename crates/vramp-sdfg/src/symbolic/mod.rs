@@ -11,7 +11,7 @@ use num_traits::Signed;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::quoted;
-use crate::limits::{MAX_BYTES, MAX_EVALUATION_DEPTH};
+use crate::limits::{MAX_BYTES, MAX_EVALUATED_BYTES, MAX_EVALUATION_DEPTH};
 use crate::model::{Descriptor, Range};
 use crate::outline::Outline;
 use crate::{Error, Result, Symbols};
@@ -40,17 +40,33 @@ pub struct Evaluator<'a> {
     missing: BTreeMap<&'a str, bool>,
     depth: usize,
     effort: usize,
+    /// How many more bytes of expressions may be read. One is read again in each scope that uses it.
+    allowance: usize,
+    /// Whether a value given for a symbol that the program sets stands for it. It is only the largest.
+    takes_largest: bool,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(outline: &'a Outline<'a>, symbols: &'a Symbols) -> Self {
         let (algebra, names, texts, largest, searched, missing) = Default::default();
-        let (depth, effort) = (0, SEARCH_EFFORT);
-        Evaluator { outline, symbols, algebra, names, texts, largest, searched, missing, depth, effort }
+        let (depth, effort, takes_largest) = (0, SEARCH_EFFORT, true);
+        let allowance = MAX_EVALUATED_BYTES + outline.sdfg.text.len();
+        #[rustfmt::skip]
+        return Evaluator {
+            outline, symbols, algebra, names, texts, largest, searched, missing, depth, effort, allowance, takes_largest,
+        };
+    }
+
+    /// One for indices, which must hold for every value that a symbol takes.
+    pub fn for_indices(outline: &'a Outline<'a>, symbols: &'a Symbols) -> Self {
+        Evaluator { takes_largest: false, ..Evaluator::new(outline, symbols) }
     }
 
     pub fn value(&mut self, text: &'a str, scope: usize) -> Outcome<Value> {
-        if let Ok(number) = text.parse() {
+        self.allowance = self.allowance.saturating_sub(text.len() + 1);
+        if self.allowance == 0 {
+            return Err(format!("repeated expressions exceed the limit of {MAX_EVALUATED_BYTES} bytes"));
+        } else if let Ok(number) = text.parse() {
             return Ok(Value::whole(number));
         } else if let Some(value) = self.texts.get(&(scope, text)) {
             return Ok(value.clone());

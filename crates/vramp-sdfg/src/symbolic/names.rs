@@ -46,14 +46,10 @@ impl<'a> Evaluator<'a> {
 
     /// What the program sets `name` to, if that is known or only lacks symbols. If not, it is the user's to give.
     fn settled(&mut self, name: &'a str, value: Option<Value>) -> Value {
-        let lacks_only_symbols = |this: &Self, value: &Value| {
-            let parts = this.algebra.parts(value).into_iter().map(|atom| &this.algebra.atoms[atom].0);
-            parts.into_iter().all(|atom| !matches!(atom, Atom::Varying(_) | Atom::Opaque(_)))
-        };
-        match (value, self.symbols.get(name)) {
+        match (value, self.symbols.get(name).filter(|_| self.takes_largest)) {
             (Some(value), _) if self.algebra.bounds(&value).is_some() => value,
             (_, Some(&given)) => Value::whole(given),
-            (Some(value), None) if lacks_only_symbols(self, &value) => value,
+            (Some(value), None) if !self.algebra.needs_a_run(&value) => value,
             _ => self.algebra.fresh(Atom::Varying(name), None),
         }
     }

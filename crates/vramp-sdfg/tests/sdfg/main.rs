@@ -1,3 +1,7 @@
 //! Reading and counting whole files.
 
+mod bad_input;
+mod build;
+mod liveness;
 mod saved;
+mod sizes;
