@@ -1,6 +1,7 @@
 //! `vramp plan`, on small inputs made here and on SDFGs that DaCe saved.
 
 use std::fs;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -91,6 +92,69 @@ fn a_trace_is_planned_in_its_own_order() {
     let rows: Vec<_> = out.lines().map(|row| row.rsplit_once(',').unwrap().0).collect();
     assert_eq!(rows, ["id,lower,upper,size,alignment", "0,0,2,512,256", "1,1,4,256,256", "2,3,4,512,256"]);
     assert_one_line(&err, "2 streams");
+}
+
+/// A graph of one state, whose nodes pass data along a line. Each array has N bytes.
+fn graph(name: &str, arrays: &[(&str, &str, bool)], nodes: &[Value]) -> Value {
+    let array = |&(name, storage, transient): &(&str, &str, bool)| {
+        let attributes = json!({"dtype": "uint8", "shape": ["N"], "total_size": "N", "storage": storage, "transient": transient});
+        (name.to_owned(), json!({"type": "Array", "attributes": attributes}))
+    };
+    let edge = |to: usize| {
+        let [source, target] = [to - 1, to].map(|at| &nodes[at]["attributes"]["data"]);
+        let data = if source.is_null() { target } else { source };
+        let memlet = json!({"data": data, "subset": {"ranges": [{"start": "0", "end": "N - 1"}]}});
+        let [src_connector, dst_connector] = [source, target].map(|data| data.is_null().then_some("x"));
+        json!({"src": to - 1, "dst": to, "src_connector": src_connector, "dst_connector": dst_connector,
+               "attributes": {"data": {"attributes": memlet}}})
+    };
+    let (arrays, edges) =
+        (Value::from_iter(arrays.iter().map(array)), Value::from_iter((1..nodes.len()).map(edge)));
+    json!({"type": "SDFG", "attributes": {"name": name, "_arrays": arrays, "symbols": {"N": "int64"}}, "edges": [],
+           "nodes": [{"type": "SDFGState", "label": "state", "nodes": nodes, "edges": edges}]})
+}
+
+#[test]
+fn an_sdfg_is_planned_one_memory_at_a_time_with_distinct_ids() {
+    const GPU: &str = "GPU_Global";
+    let access = |name| json!({"type": "AccessNode", "attributes": {"data": name}});
+    let inner = graph("stage", &[("x", GPU, false), ("tmp", GPU, true)], &["x", "tmp", "x"].map(access));
+    let stage = || json!({"type": "NestedSDFG", "attributes": {"sdfg": inner}});
+    let nodes =
+        [access("host"), access("tmp"), stage(), access("tmp"), stage(), access("tmp"), access("host")];
+    let machine = Machine::new();
+    machine
+        .write("p.sdfg", graph("p", &[("host", "CPU_Heap", false), ("tmp", GPU, true)], &nodes).to_string());
+
+    let plan = || machine.vramp(&["plan", "p.sdfg", "--symbol", "N=1024"]);
+    let (figures, err) = ends_with_json(0, &mut plan());
+    let offsets = figures["offsets"].as_object().unwrap();
+    let nested: Vec<_> =
+        offsets.iter().filter(|(id, _)| id.starts_with("p/stage")).map(|(_, at)| at).collect();
+    assert!(offsets.len() == 3 && nested[0] == nested[1] && *nested[0] != offsets["tmp"], "{figures}");
+    assert_eq!((&figures["peak_bytes"], &figures["alignment_bytes"]), (&json!(2048), &json!(256)));
+    assert_one_line(&err, "--memory host plans the 1 KiB");
+    assert_eq!(ends_with_json(0, plan().args(["--memory", "host"])).0["offsets"], json!({"host": 0}));
+    assert_refused(1, &mut machine.vramp(&["plan", "p.sdfg"]), "--symbol N=");
+}
+
+#[test]
+fn the_plan_of_each_saved_sdfg_reads_back() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/sdfg");
+    let Ok(expected) = fs::read(folder.join("expected.json")) else {
+        return eprintln!("skipped: ../shared/data/sdfg is absent");
+    };
+    let (machine, expected) = (Machine::new(), serde_json::from_slice::<Value>(&expected).unwrap());
+    for (name, expected) in expected.as_object().unwrap() {
+        let mut command = machine.vramp(&["plan", "--time-limit", "0", "-o", "plan.csv"]);
+        let symbols = expected["symbols"].as_object().unwrap().iter();
+        command.arg(folder.join(name)).args(symbols.map(|(name, value)| format!("--symbol={name}={value}")));
+        let (figures, _) = ends_with_json(0, &mut command);
+        let (again, _) = ends_with_json(0, &mut machine.vramp(&["plan", "plan.csv"]));
+        for field in ["offsets", "peak_bytes", "lower_bound_bytes"] {
+            assert_eq!(figures[field], again[field], "{name}: {field}");
+        }
+    }
 }
 
 #[test]
