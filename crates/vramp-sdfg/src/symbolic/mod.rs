@@ -20,7 +20,7 @@ pub use algebra::{Outcome, Value};
 pub use parse::words;
 use parse::{Expr, parse};
 
-/// The work that all searches for largest values may take together: about a second's.
+/// The work that all searches for largest values may take together.
 const SEARCH_EFFORT: usize = 500_000;
 
 /// The first and the last index in each dimension.
@@ -48,13 +48,20 @@ pub struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(outline: &'a Outline<'a>, symbols: &'a Symbols) -> Self {
-        let (algebra, names, texts, largest, searched, missing) = Default::default();
-        let (depth, effort, takes_largest) = (0, SEARCH_EFFORT, true);
-        let allowance = MAX_EVALUATED_BYTES + outline.sdfg.text.len();
-        #[rustfmt::skip]
-        return Evaluator {
-            outline, symbols, algebra, names, texts, largest, searched, missing, depth, effort, allowance, takes_largest,
-        };
+        Evaluator {
+            outline,
+            symbols,
+            algebra: Algebra::default(),
+            names: FxHashMap::default(),
+            texts: FxHashMap::default(),
+            largest: FxHashMap::default(),
+            searched: FxHashSet::default(),
+            missing: BTreeMap::new(),
+            depth: 0,
+            effort: SEARCH_EFFORT,
+            allowance: MAX_EVALUATED_BYTES + outline.sdfg.text.len(),
+            takes_largest: true,
+        }
     }
 
     /// One for indices, which must hold for every value that a symbol takes.
