@@ -18,6 +18,7 @@ from ._errors import (
 )
 from ._files import File
 from ._load import load
+from ._pool import pool
 from ._reduce import reduce
 from ._runtime import (
     backend,
@@ -63,6 +64,7 @@ __all__ = [
     "empty",
     "get_budget",
     "load",
+    "pool",
     "reduce",
     "sees_launches",
     "set_budget",

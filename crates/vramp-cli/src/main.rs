@@ -6,6 +6,7 @@ mod input;
 mod message;
 mod output;
 mod plan;
+mod pool;
 mod replay;
 mod run;
 mod sdk;
@@ -23,6 +24,7 @@ Examples:
   vramp demo                                  see it work, with or without a GPU
   vramp replay job.pickle                     see what it would hold for a recorded job
   vramp plan buffers.csv -o plan.csv          pack buffers with known lifetimes into one block
+  vramp pool in.sdfg -o out.sdfg              make a DaCe program's temporaries share memory
   vramp doctor                                check this machine";
 
 /// Runs GPU programs in less VRAM than they need.
@@ -39,6 +41,7 @@ enum Command {
     Demo(demo::Args),
     Replay(replay::Args),
     Plan(plan::Args),
+    Pool(pool::Args),
     Doctor(doctor::Args),
     Sdk(sdk::Args),
 }
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Pool(args) => pool::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Sdk(args) => sdk::run(args),
     };

@@ -9,6 +9,7 @@ pub mod limits;
 mod liveness;
 pub mod model;
 mod outline;
+pub mod pool;
 mod read;
 mod symbolic;
 

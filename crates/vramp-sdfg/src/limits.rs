@@ -35,3 +35,9 @@ pub const MAX_EVALUATED_BYTES: usize = 16 << 20;
 
 /// The most dimensions of an array or a map.
 pub const MAX_DIMENSIONS: usize = 64;
+
+/// The most steps of the proof that one array carries no value. Past them, it is not pooled.
+pub const MAX_PROOF_STEPS: usize = 20_000_000;
+
+/// The same for all arrays of a file together.
+pub const MAX_PROOF_STEPS_IN_ALL: usize = 500_000_000;

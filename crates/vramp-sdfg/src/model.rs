@@ -11,6 +11,8 @@ pub struct Sdfg {
     pub graphs: Vec<Graph>,
     /// Whether it has fields that only versions of DaCe after 1.0 write.
     pub is_after_dace_1: bool,
+    /// Whether it is from DaCe 2.0's betas or later, where a nested graph's argument is the whole array.
+    pub passes_whole_arrays: bool,
 }
 
 /// The outermost graph or a nested one.
@@ -30,6 +32,8 @@ pub struct Graph {
     pub by_name: rustc_hash::FxHashMap<String, usize>,
     /// The symbols that it declares.
     pub symbols: Vec<String>,
+    /// Whether each of those is an integer.
+    pub is_integer: BTreeMap<String, bool>,
     /// Its constants, with the values of those that are numbers.
     pub constants: BTreeMap<String, Option<String>>,
     /// Whether the unconnected parts of a state run on threads of their own.
@@ -62,6 +66,8 @@ pub struct Descriptor {
     pub pool: bool,
     /// Bytes per element, an expression; or the name of a type whose size is unknown.
     pub element_bytes: Result<String, String>,
+    /// Whether its elements are integers.
+    pub is_integer: bool,
     /// The number of elements, padding included.
     pub total_size: String,
     /// The extent of each dimension.

@@ -8,4 +8,5 @@ mod doctor;
 mod forecast;
 mod machine;
 mod plan;
+mod pool;
 mod replay;

@@ -4,7 +4,7 @@
 
 mod aliases;
 mod control;
-mod cycles;
+pub mod cycles;
 mod dataflow;
 mod overlap;
 

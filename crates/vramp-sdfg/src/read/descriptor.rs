@@ -47,6 +47,7 @@ impl<'a> Reader<'a> {
                 transient: layout.transient,
                 pool: layout.pool,
                 element_bytes: layout.dtype.as_ref().map_or_else(|| Ok("4".into()), element_bytes),
+                is_integer: layout.dtype.as_ref().is_none_or(is_integer),
                 total_size,
                 shape,
                 strides: texts(layout.strides.unwrap_or_default()),
@@ -57,6 +58,10 @@ impl<'a> Reader<'a> {
         }
         Ok(descriptors)
     }
+}
+
+pub(super) fn is_integer(dtype: &Value) -> bool {
+    dtype.as_str().is_some_and(|name| ["int", "uint", "bool"].iter().any(|start| name.starts_with(start)))
 }
 
 fn element_bytes(dtype: &Value) -> Result<String, String> {

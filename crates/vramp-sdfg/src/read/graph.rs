@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::Reader;
+use super::descriptor::is_integer;
 use super::json::{Element, Entries, Text};
 use crate::Result;
 use crate::error::quoted;
@@ -44,7 +45,8 @@ impl<'a> Reader<'a> {
                 return Err(self.damaged(at, format!("the graph declares {} twice", quoted(&array.name))));
             }
         }
-        let Entries::<IgnoredAny>(symbols) = self.or_default(attributes.symbols)?;
+        let Entries::<serde_json::Value>(symbols) = self.or_default(attributes.symbols)?;
+        graph.is_integer = symbols.iter().map(|(name, dtype)| (name.clone(), is_integer(dtype))).collect();
         graph.symbols = symbols.into_iter().map(|(name, _)| name).collect();
         let Entries::<(IgnoredAny, &RawValue)>(constants) = self.or_default(attributes.constants_prop)?;
         for (name, (_, value)) in constants {

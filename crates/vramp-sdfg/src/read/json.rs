@@ -27,6 +27,7 @@ pub struct Element<'a> {
     pub start_state: Option<usize>,
     pub cfg_list_id: Option<i64>,
     pub sdfg_list_id: Option<i64>,
+    pub dace_version: Option<serde_json::Value>,
     pub source_files: Option<IgnoredAny>,
 }
 
@@ -177,18 +178,22 @@ impl<'de> Deserialize<'de> for Text {
                 Ok(format!("{number:?}"))
             }
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<String, A::Error> {
-                let mut found = None;
+                let (mut found, mut exact) = (None, None);
                 while let Some(key) = map.next_key::<String>()? {
                     match key.as_str() {
                         // DaCe counts and allocates by a bound's over-approximation.
                         "string_data" | "approx" => {
                             found = Some(map.next_value::<Option<String>>()?.unwrap_or_default());
                         }
+                        "main" => exact = Some(map.next_value::<String>()?),
                         "type" if found.is_none() => {
                             found = map.next_value::<String>()?.rsplit('.').next().map(String::from);
                         }
                         _ => _ = map.next_value::<IgnoredAny>()?,
                     }
+                }
+                if let (Some(exact), Some(estimate)) = (exact, &found) {
+                    return Ok(format!("{exact} (~{estimate})"));
                 }
                 found.ok_or_else(|| de::Error::invalid_type(de::Unexpected::Map, &self))
             }

@@ -38,6 +38,8 @@ pub fn read(input: impl Read) -> Result<Sdfg> {
         root.source_files.is_some()
             || root.attributes.iter().any(|all| all.using_explicit_control_flow.is_some())
     });
+    let version = root.as_ref().ok().and_then(|root| root.dace_version.as_ref()?.as_str()).unwrap_or("");
+    let passes_whole_arrays = is_after_dace_1 && version >= "2" && !version.starts_with("2.0.0a");
     match root {
         Ok(root) if root.kind.get() == "\"SDFG\"" => _ = reader.graph(root, None, false)?,
         Err(error) if !error.is_data() || text.contains("\"SDFG\"") => {
@@ -46,7 +48,7 @@ pub fn read(input: impl Read) -> Result<Sdfg> {
         _ => return Err(not_sdfg),
     }
     let graphs = reader.graphs;
-    Ok(Sdfg { text, graphs, is_after_dace_1 })
+    Ok(Sdfg { text, graphs, is_after_dace_1, passes_whole_arrays })
 }
 
 fn unpack(mut input: impl Read) -> Result<String> {

@@ -15,10 +15,9 @@ use crate::limits::{MAX_BYTES, MAX_EVALUATED_BYTES, MAX_EVALUATION_DEPTH};
 use crate::model::{Descriptor, Range};
 use crate::outline::Outline;
 use crate::{Error, Result, Symbols};
-use algebra::{Algebra, Atom, Op};
-pub use algebra::{Outcome, Value};
-pub use parse::words;
-use parse::{Expr, parse};
+use algebra::{Algebra, Atom};
+pub use algebra::{Op, Outcome, Value};
+pub use parse::{Expr, not, parse, words};
 
 /// The work that all searches for largest values may take together.
 const SEARCH_EFFORT: usize = 500_000;

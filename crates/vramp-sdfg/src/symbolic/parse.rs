@@ -197,7 +197,7 @@ fn negated(expr: Expr) -> Expr {
     Expr::Product(vec![whole(-1), expr])
 }
 
-fn not(expr: Expr) -> Expr {
+pub fn not(expr: Expr) -> Expr {
     match expr {
         Expr::Apply(op @ (Op::Less | Op::AtMost), mut sides) => {
             sides.reverse();
