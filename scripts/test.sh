@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
 # Builds and tests everything, without a GPU. It needs Rust and a C compiler; with Python it also
-# tests the Python package and MPI jobs, and fetches the MPIs and CUDA headers that tests need.
+# tests the Python package and MPI jobs, and fetches the MPIs, DaCe and CUDA headers that tests need.
 # Arguments go to `cargo test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 tools=(ruff==0.17.8 mypy==2.5.0 cmake==4.5.1 pytest==9.2.0 numpy==2.4.6 safetensors==0.8.0 mpi4py==4.1.2)
 headers=(nvidia-cuda-runtime==13.5.76 nvidia-cuda-runtime-cu12==12.9.79 nvidia-cufile==1.20.1.14)
+daces=(1.0.2 2.0.0b2)
+dace_needs=(aenum==3.1.18 astunparse==1.6.3 dill==0.4.1 fparser==0.2.5 ml_dtypes==0.7.0 mpmath==1.3.0
+    networkx==3.6.1 ordered-set==4.1.0 ply==3.11 pyyaml==6.0.5 six==1.17.0 sympy==1.14.0)
 
 # Fills .venv, unless it already holds these versions.
 set_up_python() {
@@ -18,8 +21,20 @@ set_up_python() {
         echo "$wanted" >.venv/installed
 }
 
+# Each DaCe gets a folder of its own, beside one for what they share.
+set_up_dace() {
+    local wanted="${daces[*]} ${dace_needs[*]}" install=(.venv/bin/python -m pip install --quiet --no-deps --no-compile)
+    [[ -f .venv/dace/installed && $(<.venv/dace/installed) == "$wanted" ]] && return
+    rm -rf .venv/dace
+    "${install[@]}" --target .venv/dace/common "${dace_needs[@]}" || return
+    for version in "${daces[@]}"; do
+        "${install[@]}" --target ".venv/dace/$version" "dace==$version" || return
+    done
+    echo "$wanted" >.venv/dace/installed
+}
+
 has_python=
-if set_up_python && scripts/install_mpi.sh; then
+if set_up_python && set_up_dace && scripts/install_mpi.sh; then
     has_python=yes
     VRAMP_TEST_CUDA_INCLUDE=
     for header in "$PWD"/.venv/lib/python*/site-packages/nvidia/*/include/cuda.h; do
