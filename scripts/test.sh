@@ -9,7 +9,7 @@ tools=(ruff==0.17.8 mypy==2.5.0 cmake==4.5.1 pytest==9.2.0 numpy==2.4.6 safetens
 headers=(nvidia-cuda-runtime==13.5.76 nvidia-cuda-runtime-cu12==12.9.79 nvidia-cufile==1.20.1.14)
 daces=(1.0.2 2.0.0b2)
 dace_needs=(aenum==3.1.18 astunparse==1.6.3 dill==0.4.1 fparser==0.2.5 ml_dtypes==0.7.0 mpmath==1.3.0
-    networkx==3.6.1 ordered-set==4.1.0 ply==3.11 pyyaml==6.0.5 six==1.17.0 sympy==1.14.0)
+    networkx==3.4.2 ordered-set==4.1.0 ply==3.11 pyyaml==6.0.5 six==1.17.0 sympy==1.14.0)
 
 # Fills .venv, unless it already holds these versions.
 set_up_python() {
