@@ -16,7 +16,6 @@ use crate::{Error, Result, host};
 vramp_device::driver_functions! {
     fn cuStreamCreate(stream: *mut Handle, flags: u32);
     fn cuStreamGetId(stream: Handle, id: *mut u64);
-    fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
 }
 
 const NON_BLOCKING: u32 = 1;
@@ -88,7 +87,7 @@ impl Device {
                 check("cuCtxGetCurrent", sys::cuCtxGetCurrent(&mut context))?;
             }
             let _scope = Some(Scope::enter(primary)?);
-            let status = cuStreamIsCapturing(handle, &mut capture);
+            let status = sys::cuStreamIsCapturing(handle, &mut capture);
             if status == CAPTURE_IMPLICIT || capture != 0 {
                 return Err(Error::state(format!(
                     "stream {handle:#x} is part of a graph capture, which vramp's calls cannot join; make them before or after it"

@@ -53,14 +53,14 @@ wrappers! { |mpi, call|
         if (may_need(buffer) || may_need(packed)) {
         match convert(mpi, call, (buffer, call.count(count), datatype), [packed, size, position], Flow::Send)? {
             true => Ok(()),
-            false => call.forward(&[buffer, count, datatype, packed, size, position, comm]),
+            false => Err(Error::NotOurs),
         }
     }
     fn MPI_Unpack | MPI_Unpack_c (packed, size: Count, position: Position, buffer, count: Count, datatype, comm)
         if (may_need(buffer) || may_need(packed)) {
         match convert(mpi, call, (buffer, call.count(count), datatype), [packed, size, position], Flow::Receive)? {
             true => Ok(()),
-            false => call.forward(&[packed, size, position, buffer, count, datatype, comm]),
+            false => Err(Error::NotOurs),
         }
     }
 
@@ -70,7 +70,11 @@ wrappers! { |mpi, call|
         let source = Shadow::of(mpi, buffer, call.count(count), datatype, Flow::Send)?;
         let target = rest_of(mpi, packed, size, start, Flow::Receive)?;
         let packed = target.as_ref().map_or(packed, Shadow::address);
-        forward_with(mpi, call, &[format, buffer, count, datatype, packed, size, position], [("buffer", source)])?;
+        let arguments = [format, buffer, count, datatype, packed, size, position];
+        match (source, &target) {
+            (None, Some(_)) => call.forward(&arguments),
+            (source, _) => forward_with(mpi, call, &arguments, [("buffer", source)]),
+        }?;
         target.map_or(Ok(()), |target| target.store((*(position as *const i64) - start) as u64))
     }
     fn MPI_Unpack_external | MPI_Unpack_external_c (format, packed, size, position, buffer, count: Count, datatype)

@@ -25,7 +25,7 @@ macro_rules! refusals {
                 if ($(may_need($buffer) ||)* $(device_of($address).is_some() ||)* false) {
                 match $(is_on_device(mpi, $buffer, call.count($count), $datatype)? ||)* $(device_of($address).is_some() ||)* false {
                     true => Err(Error::unsupported(format_args!("this call does not take device memory; {}", $advice))),
-                    false => call.forward(&[$($arg),*]),
+                    false => Err(Error::NotOurs),
                 }
             }
         )* }

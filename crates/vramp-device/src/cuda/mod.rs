@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 pub use driver::{Lookup, Symbol, check, find_driver, use_lookup};
 use parking_lot::{Mutex, RwLock};
+pub use pointers::{Placement, placement};
 pub use share::Window;
 use sys::Handle;
 

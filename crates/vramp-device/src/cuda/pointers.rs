@@ -11,6 +11,7 @@ const DEVICE_ORDINAL: u32 = 9;
 const ACCESS_FLAGS: u32 = 16;
 
 const TYPE_HOST: u64 = 1;
+const TYPE_DEVICE: u64 = 2;
 const CONCURRENT_MANAGED_ACCESS: u32 = 89;
 
 /// Attributes of any width, which are all zero for an address that the driver does not know.
@@ -20,6 +21,32 @@ fn attributes<const N: usize>(which: [u32; N], at: Addr) -> Result<[u64; N]> {
     // SAFETY: the call only writes its results, none of which is wider than a word.
     unsafe { call!(cuPointerGetAttributes(N as u32, which.as_ptr(), places.as_ptr(), at)) }?;
     Ok(values)
+}
+
+/// Where the driver says that an address is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// In the memory of the GPU with this ordinal.
+    Device(u32),
+    /// In managed memory.
+    Managed,
+    /// In pinned memory that the host can read at the same address.
+    Pinned,
+    /// In none that the driver knows.
+    Pageable,
+    /// Elsewhere, or the driver does not say.
+    Other,
+}
+
+/// Asks about any address, with or without a context.
+pub fn placement(at: Addr) -> Placement {
+    match attributes([MEMORY_TYPE, IS_MANAGED, DEVICE_ORDINAL, HOST_POINTER], at) {
+        Ok([0, ..]) => Placement::Pageable,
+        Ok([_, is_managed, ..]) if is_managed != 0 => Placement::Managed,
+        Ok([TYPE_DEVICE, _, ordinal, _]) => Placement::Device(ordinal as u32),
+        Ok([TYPE_HOST, .., on_host]) if on_host == at => Placement::Pinned,
+        _ => Placement::Other,
+    }
 }
 
 impl CudaDevice {

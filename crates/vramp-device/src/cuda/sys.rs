@@ -64,6 +64,8 @@ crate::driver_functions! {
     pub fn cuCtxPushCurrent_v2(context: Handle);
     pub fn cuCtxPopCurrent_v2(context: *mut Handle);
     pub fn cuStreamGetCtx(stream: Handle, context: *mut Handle);
+    pub fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
+    pub fn cuStreamSynchronize(stream: Handle);
     pub fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32);
     pub fn cuDeviceGetCount(count: *mut i32);
 
@@ -100,7 +102,6 @@ crate::driver_functions! {
     pub(super) fn cuStreamCreateWithPriority(stream: *mut Handle, flags: u32, priority: i32);
     pub(super) fn cuStreamDestroy_v2(stream: Handle);
     pub(super) fn cuStreamGetFlags(stream: Handle, flags: *mut u32);
-    pub(super) fn cuStreamSynchronize(stream: Handle);
     pub(super) fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32);
     pub(super) fn cuEventCreate(event: *mut Handle, flags: u32);
     pub(super) fn cuEventDestroy_v2(event: Handle);

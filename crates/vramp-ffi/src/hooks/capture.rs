@@ -9,10 +9,6 @@ use vramp_device::cuda::sys::{self, Handle, Status};
 use crate::hook::{self, Call, hooks};
 use crate::{process, pytorch};
 
-vramp_device::driver_functions! {
-    fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
-}
-
 /// The stream that began an open capture.
 #[derive(Clone, Copy)]
 struct Origin {
@@ -39,7 +35,7 @@ pub fn is_any_open() -> bool {
 pub unsafe fn is_capturing(stream: Handle) -> bool {
     let mut status = 0;
     // SAFETY: the stream is valid, and the call only writes its result.
-    is_any_open() && (unsafe { cuStreamIsCapturing(stream, &mut status) } != sys::SUCCESS || status != 0)
+    is_any_open() && (unsafe { sys::cuStreamIsCapturing(stream, &mut status) } != sys::SUCCESS || status != 0)
 }
 
 /// Wakes the runtime if a capture may be open, since a dormant one fences its queue at any time.

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use vramp_device::Addr;
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_device::cuda::{Placement, placement};
 
 use super::context::{current_context, current_device};
-use crate::abi::{Array2d, Array3d, MEMORY_DEVICE};
+use crate::abi::{Array2d, Array3d};
 use crate::hook::{Call, hooks};
 use crate::ledger::{self, Charge};
-use crate::pointers::placement;
 use crate::process::{self, Active};
 
 /// The flags of arrays whose depth counts layers or faces, and of those that come without memory.
@@ -71,8 +71,8 @@ pub unsafe fn allocate_from_pool(call: &Call<impl Fn() -> Status>, out: *mut Add
     let address = unsafe { *out };
     vramp_capi::seen::note_outside(address, bytes);
     let charge = match placement(address) {
-        [_, 1, _] => current_runtime().map(|active| Charge::managed(active, bytes)),
-        [MEMORY_DEVICE, _, device] => {
+        Placement::Managed => current_runtime().map(|active| Charge::managed(active, bytes)),
+        Placement::Device(device) => {
             ledger::runtime_on(device as i32).map(|active| Charge::new(active, bytes))
         }
         _ => None,

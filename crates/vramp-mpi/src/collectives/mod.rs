@@ -63,7 +63,7 @@ impl Collective<'_> {
 }
 
 /// Makes a call with a shadow for each of its buffers that needs one. If it gives a request, that
-/// request gets the shadows.
+/// request gets the shadows. If none needs one, the call goes straight on.
 ///
 /// # Safety
 /// The arguments must be as MPI documents them, and the shadows those of the arguments so named.
@@ -80,6 +80,9 @@ pub(crate) unsafe fn forward_with<const N: usize>(
     let replaced: smallvec::SmallVec<[Word; 14]> =
         arguments.iter().zip(call.arguments).map(replaced).collect();
     let shadows: Vec<_> = shadows.into_iter().filter_map(|(_, shadow)| shadow).collect();
+    if shadows.is_empty() {
+        return Err(Error::NotOurs);
+    }
     let is_persistent = call.named("info", arguments).is_some();
     // SAFETY: as the caller promises. The library uses the shadows only during the call or its request.
     unsafe {
@@ -87,7 +90,7 @@ pub(crate) unsafe fn forward_with<const N: usize>(
             shadows.iter().try_for_each(|shadow| shadow.load())?;
         }
         call.forward(&replaced)?;
-        match call.named("request", arguments).filter(|_| !shadows.is_empty()) {
+        match call.named("request", arguments) {
             Some(request) => requests::track(mpi.handle_at(request, 0), shadows, is_persistent),
             None => shadows.iter().try_for_each(|shadow| shadow.store(u64::MAX)),
         }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use parking_lot::Mutex;
 use vramp_capi::devices::{Device, Kind};
 use vramp_capi::seen;
-use vramp_device::cuda::sys::{self, Handle};
+use vramp_device::cuda::sys;
 use vramp_device::cuda::{Scope, check};
 use vramp_device::{Addr, Stream};
 use vramp_runtime::{Operation, Queue, Use, without_signals};
@@ -20,11 +20,6 @@ const SMALLEST_WINDOW: u64 = 1 << 20;
 const RELAY_BYTES: u64 = 8 << 20;
 
 static POOLS: Mutex<Vec<(u64, Vec<Stream>)>> = Mutex::new(Vec::new());
-
-vramp_device::driver_functions! {
-    fn cuStreamIsCapturing(stream: Handle, status: *mut u32);
-    fn cuStreamSynchronize(stream: Handle);
-}
 
 /// A stream that is ordered against no other. It goes back to its pool when dropped.
 pub struct Lane {
@@ -148,8 +143,8 @@ fn await_default_streams(device: &Device) -> vramp_device::Result<()> {
             let _scope = Scope::enter(context)?;
             for stream in [sys::STREAM_LEGACY, sys::STREAM_PER_THREAD] {
                 let mut capture = 0;
-                if (cuStreamIsCapturing(stream, &mut capture), capture) == (sys::SUCCESS, 0) {
-                    check("cuStreamSynchronize", cuStreamSynchronize(stream))?;
+                if (sys::cuStreamIsCapturing(stream, &mut capture), capture) == (sys::SUCCESS, 0) {
+                    check("cuStreamSynchronize", sys::cuStreamSynchronize(stream))?;
                 }
             }
         }

@@ -4,21 +4,15 @@ mod lane;
 mod pinned;
 mod plain;
 
-use std::ffi::c_void;
-
 pub use lane::Lane;
 pub use pinned::Pinned;
 pub use plain::Plain;
 use vramp_capi::devices::{Device, Kind};
 use vramp_capi::seen;
 use vramp_device::Addr;
-use vramp_device::cuda::sys;
+use vramp_device::cuda::{Placement, placement};
 
 use crate::Word;
-
-vramp_device::driver_functions! {
-    fn cuPointerGetAttributes(count: u32, attributes: *const u32, values: *const *mut c_void, address: Addr);
-}
 
 /// The device that `address` is on. It is `None` for memory that the host can use, managed memory included.
 #[inline]
@@ -29,14 +23,7 @@ pub fn device_of(address: Word) -> Option<&'static Device> {
 
 #[cold]
 fn ask_driver(address: Addr) -> Option<&'static Device> {
-    const TYPE_MANAGED_AND_ORDINAL: [u32; 3] = [2, 8, 9];
-    const DEVICE_MEMORY: u32 = 2;
-    let mut values = [0u32; 3];
-    let outs = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
-    // SAFETY: the call takes any address, and each of these attributes is 32 bits wide.
-    let status =
-        unsafe { cuPointerGetAttributes(3, TYPE_MANAGED_AND_ORDINAL.as_ptr(), outs.as_ptr(), address) };
-    let (sys::SUCCESS, [DEVICE_MEMORY, 0, ordinal]) = (status, values) else { return None };
+    let Placement::Device(ordinal) = placement(address) else { return None };
     seen::on_gpu(ordinal)
 }
 

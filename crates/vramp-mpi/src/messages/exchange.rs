@@ -4,7 +4,7 @@ use super::{concerns, deliver, loaded, open};
 use crate::datatype::{self, Datatype};
 use crate::memory::device_of;
 use crate::shadow::{Flow, Shadow};
-use crate::{Call, Mpi, Result, Word, requests};
+use crate::{Call, Error, Mpi, Result, Word, requests};
 
 /// The arguments of `MPI_Sendrecv`: two messages of five, the communicator, and a status or request.
 type Arguments = [Word; 12];
@@ -26,7 +26,7 @@ unsafe fn copy_to_self(mpi: &Mpi, call: &Call, arguments: &Arguments) -> Result<
     {
         return Ok(false);
     }
-    let bytes = |count, datatype| Ok::<_, crate::Error>(Datatype::of(mpi, datatype)?.times(count)?.bytes());
+    let bytes = |count, datatype| Ok::<_, Error>(Datatype::of(mpi, datatype)?.times(count)?.bytes());
     let (sent, mut is_waiting, mut threads) = (bytes(from_count, from_type)?, 0i32, 0i32);
     // SAFETY: the caller ensures it, and MPI wants the two buffers disjoint.
     unsafe {
@@ -59,7 +59,7 @@ unsafe fn both(mpi: &Mpi, call: &Call, arguments: &mut Arguments, flow: Flow) ->
             *shadow = unsafe { loaded(mpi, call, message, flow) }?;
         }
     }
-    Ok(shadows)
+    if matches!(shadows, [None, None]) { Err(Error::NotOurs) } else { Ok(shadows) }
 }
 
 wrappers! { |mpi, call|
@@ -79,8 +79,8 @@ wrappers! { |mpi, call|
         buffer, count: Count, datatype, target, tag, source, wanted, comm, status
     ) if (concerns(mpi, buffer, target) || concerns(mpi, buffer, source)) {
         let mut arguments = [buffer, count, datatype, target, tag, source, wanted, comm, status];
-        let shadow = loaded(mpi, call, &mut arguments, Flow::Both)?;
-        deliver(mpi, call, &mut arguments, shadow)
+        let shadow = loaded(mpi, call, &mut arguments, Flow::Both)?.ok_or(Error::NotOurs)?;
+        deliver(mpi, call, &mut arguments, Some(shadow))
     }
 
     // MPICH leaves the status of these two empty. So the buffer is loaded too, and stored whole.
@@ -97,7 +97,7 @@ wrappers! { |mpi, call|
         buffer, count: Count, datatype, target, tag, source, wanted, comm, request
     ) if (concerns(mpi, buffer, target) || concerns(mpi, buffer, source)) {
         let mut arguments = [buffer, count, datatype, target, tag, source, wanted, comm, request];
-        let shadow = loaded(mpi, call, &mut arguments, Flow::Both)?;
-        requests::track(open(mpi, call, &arguments)?, shadow.into_iter().collect(), false)
+        let shadow = loaded(mpi, call, &mut arguments, Flow::Both)?.ok_or(Error::NotOurs)?;
+        requests::track(open(mpi, call, &arguments)?, vec![shadow], false)
     }
 }

@@ -61,21 +61,21 @@ macro_rules! sends {
         wrappers! { |mpi, call|
             fn $blocking | $blocking_c (buffer, count: Count, datatype, peer, tag, comm) if (concerns(mpi, buffer, peer)) {
                 let mut arguments = [buffer, count, datatype, peer, tag, comm];
-                let _shadow = loaded(mpi, call, &mut arguments, Flow::Send)?;
+                let _shadow = loaded(mpi, call, &mut arguments, Flow::Send)?.ok_or(Error::NotOurs)?;
                 call.forward(&arguments)
             }
 
             fn $immediate | $immediate_c (buffer, count: Count, datatype, peer, tag, comm, request)
             if (concerns(mpi, buffer, peer)) {
                 let mut arguments = [buffer, count, datatype, peer, tag, comm, request];
-                let Some(shadow) = loaded(mpi, call, &mut arguments, Flow::Send)? else { return call.forward(&arguments) };
+                let shadow = loaded(mpi, call, &mut arguments, Flow::Send)?.ok_or(Error::NotOurs)?;
                 requests::track(open(mpi, call, &arguments)?, vec![shadow], false)
             }
 
             fn $persistent | $persistent_c (buffer, count: Count, datatype, peer, tag, comm, request)
             if (concerns(mpi, buffer, peer)) {
                 let mut arguments = [buffer, count, datatype, peer, tag, comm, request];
-                let Some(shadow) = substitute(mpi, call, &mut arguments, Flow::Send)? else { return call.forward(&arguments) };
+                let shadow = substitute(mpi, call, &mut arguments, Flow::Send)?.ok_or(Error::NotOurs)?;
                 requests::track(open(mpi, call, &arguments)?, vec![shadow], true)
             }
         }
@@ -92,32 +92,25 @@ sends! {
 /// # Safety
 /// The arguments must be the program's.
 unsafe fn receive(mpi: &Mpi, call: &Call, arguments: &mut [Word]) -> Result<()> {
-    let shadow = substitute(mpi, call, arguments, Flow::Receive)?;
+    let shadow = substitute(mpi, call, arguments, Flow::Receive)?.ok_or(Error::NotOurs)?;
     // SAFETY: the caller ensures it.
-    unsafe { deliver(mpi, call, arguments, shadow) }
+    unsafe { deliver(mpi, call, arguments, Some(shadow)) }
 }
 
 /// # Safety
 /// The arguments must be the program's.
 unsafe fn receive_later(mpi: &Mpi, call: &Call, arguments: &mut [Word], is_persistent: bool) -> Result<()> {
-    let shadow = substitute(mpi, call, arguments, Flow::Receive)?;
+    let shadow = substitute(mpi, call, arguments, Flow::Receive)?.ok_or(Error::NotOurs)?;
     // SAFETY: the caller ensures it.
-    let request = unsafe { open(mpi, call, arguments) }?;
-    shadow.map_or(Ok(()), |shadow| requests::track_receive(request, shadow, is_persistent))
+    requests::track_receive(unsafe { open(mpi, call, arguments) }?, shadow, is_persistent)
 }
 
-/// Makes a partitioned call, unless it is on device memory. Its counts are 64 bits wide.
-///
-/// # Safety
-/// The arguments must be the program's.
-unsafe fn partitioned(mpi: &Mpi, call: &Call, arguments: &[Word]) -> Result<()> {
-    if Shadow::of(mpi, arguments[0], (arguments[2] as i64).min(1), arguments[3], Flow::Send)?.is_some() {
-        return Err(Error::unsupported(
-            "partitioned calls are not supported on device memory; use MPI_Send_init and MPI_Recv_init, or a host buffer",
-        ));
-    }
-    // SAFETY: the caller ensures it.
-    unsafe { call.forward(arguments) }
+/// Refuses a partitioned call on device memory. Its count is 64 bits wide.
+fn partitioned(mpi: &Mpi, buffer: Word, count: Word, datatype: Word) -> Result<()> {
+    Shadow::of(mpi, buffer, (count as i64).min(1), datatype, Flow::Send)?.ok_or(Error::NotOurs)?;
+    Err(Error::unsupported(
+        "partitioned calls are not supported on device memory; use MPI_Send_init and MPI_Recv_init, or a host buffer",
+    ))
 }
 
 wrappers! { |mpi, call|
@@ -144,10 +137,10 @@ wrappers! { |mpi, call|
     }
 
     fn MPI_Psend_init(buffer, parts, count, datatype, peer, tag, comm, info, request) if (concerns(mpi, buffer, peer)) {
-        partitioned(mpi, call, &[buffer, parts, count, datatype, peer, tag, comm, info, request])
+        partitioned(mpi, buffer, count, datatype)
     }
 
     fn MPI_Precv_init(buffer, parts, count, datatype, peer, tag, comm, info, request) if (concerns(mpi, buffer, peer)) {
-        partitioned(mpi, call, &[buffer, parts, count, datatype, peer, tag, comm, info, request])
+        partitioned(mpi, buffer, count, datatype)
     }
 }

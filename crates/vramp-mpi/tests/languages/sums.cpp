@@ -9,15 +9,27 @@
 
 static void throw_code(MPI_Comm *, int *code, ...) { throw *code; }
 
-// An error handler may throw through a call on host memory, of any size.
-static bool is_caught(int count) {
-    std::vector<int> send(count), recv(count);
+template <typename Call> static bool throws(Call call) {
     try {
-        MPI_Reduce(send.data(), recv.data(), count, MPI_INT, MPI_SUM, 99, MPI_COMM_WORLD);
+        call();
     } catch (int) {
         return true;
     }
     return false;
+}
+
+// An error handler may throw through a call on host memory, of any size. An empty vector's address is null.
+static bool is_caught(int count) {
+    std::vector<int> send(count), recv(count);
+    int *from = send.data(), *to = recv.data();
+    MPI_Comm world = MPI_COMM_WORLD;
+    MPI_Request request;
+    return throws([&] { MPI_Reduce(from, to, count, MPI_INT, MPI_SUM, 99, world); }) &&
+           throws([&] { MPI_Bcast(to, count, MPI_INT, 99, world); }) &&
+           throws([&] { MPI_Send(from, count, MPI_INT, 99, 0, world); }) &&
+           throws([&] { MPI_Irecv(to, count, MPI_INT, 99, 0, world, &request); }) &&
+           throws([&] { MPI_Sendrecv_replace(to, count, MPI_INT, 99, 0, 99, 0, world, MPI_STATUS_IGNORE); }) &&
+           throws([&] { MPI_Pack(from, count, MPI_INT, to, 0, nullptr, world); });
 }
 
 int main(int argc, char **argv) {
@@ -40,7 +52,7 @@ int main(int argc, char **argv) {
     MPI_Errhandler handler;
     MPI_Comm_create_errhandler(throw_code, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
-    if (!is_caught(5) || !is_caught(1 << 20)) MPI_Abort(MPI_COMM_WORLD, 2);
+    if (!is_caught(0) || !is_caught(5) || !is_caught(1 << 20)) MPI_Abort(MPI_COMM_WORLD, 2);
     if (rank == 0) std::cout << "passed" << std::endl;
     return MPI_Finalize();
 }
