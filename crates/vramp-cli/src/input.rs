@@ -60,10 +60,15 @@ pub fn open(file: &Path) -> Result<Unpacked<'static>> {
 
 /// Reads a trace, for a command that also takes `others`, as in "an SDFG".
 pub fn recording(input: Unpacked, others: &str) -> Result<Recording> {
-    input.recording().map_err(|error| match error {
+    input.recording().map_err(|error| not_a_trace(error, others))
+}
+
+/// Why a file gave no trace, for such a command.
+pub fn not_a_trace(error: ReadError, others: &str) -> anyhow::Error {
+    match error {
         ReadError::UnknownFormat { .. } => anyhow!("{error}, or {others}"),
         error => error.into(),
-    })
+    }
 }
 
 /// The device that was asked for, or else the first of those with the most events.

@@ -1,5 +1,6 @@
 //! The `vramp` command. Each subcommand is a module with `Args` and `run`.
 
+mod chart;
 mod demo;
 mod doctor;
 mod input;
@@ -8,6 +9,7 @@ mod output;
 mod plan;
 mod pool;
 mod replay;
+mod report;
 mod run;
 mod sdk;
 mod sizes;
@@ -25,6 +27,7 @@ Examples:
   vramp replay job.pickle                     see what it would hold for a recorded job
   vramp plan buffers.csv -o plan.csv          pack buffers with known lifetimes into one block
   vramp pool in.sdfg -o out.sdfg              make a DaCe program's temporaries share memory
+  vramp report job.pickle                     see where its memory goes, or a DaCe program's
   vramp doctor                                check this machine";
 
 /// Runs GPU programs in less VRAM than they need.
@@ -42,6 +45,7 @@ enum Command {
     Replay(replay::Args),
     Plan(plan::Args),
     Pool(pool::Args),
+    Report(report::Args),
     Doctor(doctor::Args),
     Sdk(sdk::Args),
 }
@@ -57,6 +61,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Pool(args) => pool::run(args),
+        Command::Report(args) => report::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Sdk(args) => sdk::run(args),
     };

@@ -14,3 +14,4 @@ pub mod replay;
 pub mod size;
 pub mod tasks;
 pub mod trace;
+pub mod usage;

@@ -1,4 +1,5 @@
-//! Times copies between a frame of host memory and a frame of VRAM, as the pager makes them.
+//! Times copies between a frame of host memory and a frame of VRAM, as the pager makes them, and
+//! copies within VRAM.
 
 use std::time::{Duration, Instant};
 
@@ -68,6 +69,26 @@ pub fn measure(device: &dyn Device, len: u64) -> Result<Link> {
     })
 }
 
+/// The bytes a second that are read and written, added up, in copies between two frames of VRAM.
+pub fn memory_speed(device: &dyn Device, len: u64) -> Result<f64> {
+    /// Enough in a row to hide the cost of starting and of waiting.
+    const COPIES: u64 = 8;
+    let (from, to) = (Mapped::new(device, Tier::Vram, len)?, Mapped::new(device, Tier::Vram, len)?);
+    // Declared after the frames, so that its work ends before the frames go.
+    let lane = Lane::new(device)?;
+    let mut best = Duration::MAX;
+    for _ in 0..ROUNDS {
+        let start = Instant::now();
+        for _ in 0..COPIES {
+            // SAFETY: the frames are apart and `len` bytes long, and they outlive the lane.
+            unsafe { device.copy(to.start, from.start, len, lane.stream) }?;
+        }
+        lane.finish()?;
+        best = best.min(start.elapsed());
+    }
+    Ok((2 * COPIES * len) as f64 / best.as_secs_f64())
+}
+
 /// A frame, mapped at addresses of its own until it is dropped.
 pub struct Mapped<'a> {
     device: &'a dyn Device,
@@ -91,7 +112,7 @@ impl<'a> Mapped<'a> {
 
 impl Drop for Mapped<'_> {
     fn drop(&mut self) {
-        // SAFETY: all three are this value's own, and `measure` drops its lanes first.
+        // SAFETY: all three are this value's own, and lanes are dropped first.
         unsafe {
             _ = self.is_mapped.then(|| self.device.unmap(self.start, self.len));
             _ = self.frame.map(|frame| self.device.destroy_frame(frame));

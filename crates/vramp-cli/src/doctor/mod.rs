@@ -2,7 +2,7 @@
 
 mod devices;
 mod host;
-mod link;
+pub mod link;
 mod preload;
 mod problems;
 mod text;

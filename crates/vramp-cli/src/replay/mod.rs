@@ -1,7 +1,6 @@
 //! `vramp replay`: runs a recorded trace through the real heap, and shows live and held memory.
 
 mod budgets;
-mod chart;
 mod figures;
 mod text;
 

@@ -4,8 +4,8 @@ use vramp_plan::size::Bytes;
 use vramp_plan::trace::{PassedOver, Recording};
 
 use super::budgets::{Budget, Speed};
-use super::chart;
 use super::figures::Figures;
+use crate::chart;
 use crate::output::row;
 
 /// The report for people.

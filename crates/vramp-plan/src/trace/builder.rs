@@ -3,8 +3,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::journal::Scribe;
 use super::limits::MAX_LIVE_BYTES;
-use super::{Event, PassedOver, Trace};
+use super::{Change, Event, Journal, PassedOver, Trace};
 use crate::size::Bytes;
 
 struct Block {
@@ -23,9 +24,15 @@ pub(super) struct Builder {
     null: Vec<u32>,
     live_bytes: u64,
     streams: FxHashMap<u64, u32>,
+    /// Present if a journal is wanted too.
+    pub(super) scribe: Option<Box<Scribe>>,
 }
 
 impl Builder {
+    pub(super) fn new(with_journal: bool) -> Builder {
+        Builder { scribe: with_journal.then(Box::default), ..Builder::default() }
+    }
+
     /// Adds an allocation, or says why none like it can have happened.
     pub(super) fn allocate(
         &mut self,
@@ -38,6 +45,7 @@ impl Builder {
             passed_over.missing_frees.add(old.bytes);
             self.live_bytes -= old.bytes;
             self.events.push(Event::Free { buffer: old.buffer, stream: old.stream });
+            self.write(|scribe| scribe.free(old.buffer));
         }
         if bytes > MAX_LIVE_BYTES - self.live_bytes {
             return Err(format!(
@@ -54,6 +62,7 @@ impl Builder {
         self.allocations += 1;
         self.live_bytes += bytes;
         self.events.push(Event::Allocate { bytes, stream });
+        self.write(|scribe| scribe.allocate(address, bytes));
         Ok(())
     }
 
@@ -68,19 +77,36 @@ impl Builder {
                 Some(buffer) => buffer,
                 None => return, // Freeing a null pointer does nothing.
             },
-            None => return passed_over.unmatched_frees.add(bytes),
+            None => {
+                self.write(|scribe| scribe.free_older(address, bytes));
+                return passed_over.unmatched_frees.add(bytes);
+            }
         };
         let stream = self.stream(stream);
         self.events.push(Event::Free { buffer, stream });
+        self.write(|scribe| scribe.free(buffer));
     }
 
-    pub(super) fn is_live(&self, address: u64) -> bool {
-        self.live.contains_key(&address)
+    /// Adds an allocation that failed.
+    pub(super) fn fail(&mut self, bytes: u64, passed_over: &mut PassedOver) {
+        passed_over.failed_allocations.add(bytes);
+        self.write(|scribe| scribe.note(Change::Fail(bytes)));
     }
 
-    /// The trace, unless it has no events.
-    pub(super) fn finish(self) -> Option<Trace> {
-        (!self.events.is_empty()).then_some(self.events.into())
+    /// The live buffer that starts at `address`.
+    pub(super) fn buffer_at(&self, address: u64) -> Option<u32> {
+        self.live.get(&address).map(|block| block.buffer)
+    }
+
+    /// The trace, unless it has no events, and its journal if one is wanted.
+    pub(super) fn finish(self) -> Option<(Trace, Option<Journal>)> {
+        (!self.events.is_empty()).then(|| (self.events.into(), self.scribe.map(|scribe| scribe.finish())))
+    }
+
+    fn write(&mut self, entry: impl FnOnce(&mut Scribe)) {
+        if let Some(scribe) = &mut self.scribe {
+            entry(scribe);
+        }
     }
 
     fn stream(&mut self, handle: u64) -> u32 {

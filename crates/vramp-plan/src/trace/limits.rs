@@ -29,7 +29,10 @@ pub const MAX_USES: u64 = 100_000_000;
 /// The most operations in a vramp trace.
 pub const MAX_OPERATIONS: u64 = 1_000_000;
 
-/// The longest name of an operation.
+/// The most text in a pickle whose call sites are read, and the most in those call sites.
+pub const MAX_TEXT_BYTES: usize = 512 << 20;
+
+/// The longest name of an operation, and how much of a frame's name or file is kept.
 pub const MAX_NAME_BYTES: usize = 4096;
 
 /// The most streams in a vramp trace.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod error;
+mod journal;
 pub mod limits;
 mod native;
 mod pickle;
@@ -15,6 +16,7 @@ use std::ops::Range;
 
 pub use error::ReadError;
 pub(crate) use error::quoted;
+pub use journal::{Block, Change, Journal, Origin, Site};
 pub use native::{VERSION, Writer, write};
 pub use recording::{Format, PassedOver, Recording, Tally, read};
 pub use source::Unpacked;

@@ -4,10 +4,10 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::ReadError;
-use super::limits::{MAX_NESTING, MAX_OBJECTS, MAX_PENDING_VALUES};
+use super::limits::{MAX_NAME_BYTES, MAX_NESTING, MAX_OBJECTS, MAX_PENDING_VALUES, MAX_TEXT_BYTES};
 
 /// An object's place in its [`Pickle`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Id(u32);
 
 /// How much of a string is kept: more than any key or action of a snapshot.
@@ -20,6 +20,8 @@ pub(super) enum Object {
     Integer { bits: u64, negative: bool },
     /// The start of a string.
     Text { length: u8, bytes: [u8; TEXT_BYTES] },
+    /// A longer string, if those are kept.
+    LongText(Box<[u8]>),
     /// A list, tuple or set.
     List { items: Vec<Id>, depth: u8 },
     /// A dictionary, as keys and values in turn.
@@ -37,14 +39,15 @@ pub(super) struct Pickle {
 }
 
 impl Pickle {
-    /// Parses all of `input`, which must hold exactly one pickle.
-    pub(super) fn parse(input: impl Read) -> Result<Pickle, ReadError> {
+    /// Parses all of `input`, which must hold exactly one pickle. `keeps_text` keeps long strings too.
+    pub(super) fn parse(input: impl Read, keeps_text: bool) -> Result<Pickle, ReadError> {
         let mut parser = Parser {
             input: BufReader::with_capacity(1 << 16, input),
             offset: 0,
             opcode_offset: 0,
             objects: Vec::new(),
             items: 0,
+            text_bytes: keeps_text.then_some(0),
             stack: Vec::new(),
             marks: Vec::new(),
             memo: Vec::new(),
@@ -60,6 +63,7 @@ impl Pickle {
     pub(super) fn text(&self, id: Id) -> Option<&[u8]> {
         match self.get(id) {
             Object::Text { length, bytes } => Some(&bytes[..usize::from(*length)]),
+            Object::LongText(bytes) => Some(bytes),
             _ => None,
         }
     }
@@ -143,6 +147,8 @@ struct Parser<R> {
     opcode_offset: u64,
     objects: Vec<Object>,
     items: u64,
+    /// The length of all long strings, if they are kept.
+    text_bytes: Option<usize>,
     stack: Vec<Id>,
     /// The stack's height at each open MARK.
     marks: Vec<usize>,
@@ -283,6 +289,17 @@ impl<R: Read> Parser<R> {
     }
 
     fn text(&mut self, length: u64) -> Result<(), ReadError> {
+        if let Some(total) = self.text_bytes.as_mut().filter(|_| length > TEXT_BYTES as u64) {
+            let mut bytes = vec![0; length.min(MAX_NAME_BYTES as u64) as usize];
+            *total += bytes.len();
+            if *total > MAX_TEXT_BYTES {
+                let cause = format!("strings pass the limit of {MAX_TEXT_BYTES} bytes; record fewer steps");
+                return Err(self.error(cause));
+            }
+            self.fill(&mut bytes)?;
+            self.skip(length - bytes.len() as u64)?;
+            return self.create(Object::LongText(bytes.into()));
+        }
         let kept = length.min(TEXT_BYTES as u64);
         let mut bytes = [0; TEXT_BYTES];
         self.fill(&mut bytes[..kept as usize])?;

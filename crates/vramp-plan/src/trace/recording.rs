@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::Read;
 
-use super::{ReadError, Trace, Unpacked, native, rmm, snapshot};
+use super::{Journal, ReadError, Trace, Unpacked, native, rmm, snapshot};
 
 /// The tool that wrote a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, bytes: u64) {
+    pub(crate) fn add(&mut self, bytes: u64) {
         self.count += 1;
         self.bytes = self.bytes.saturating_add(bytes);
     }
@@ -98,16 +98,29 @@ pub fn read(input: impl Read) -> Result<Recording, ReadError> {
 impl Unpacked<'_> {
     /// Reads the file as [`read`] does.
     pub fn recording(self) -> Result<Recording, ReadError> {
+        self.parse(false).map(|(recording, _)| recording)
+    }
+
+    /// The same, with a journal for each of [`Recording::devices`].
+    pub fn recording_with_journals(self) -> Result<(Recording, Vec<Journal>), ReadError> {
+        self.parse(true)
+    }
+
+    fn parse(self, with_journals: bool) -> Result<(Recording, Vec<Journal>), ReadError> {
         let found = match self.start() {
-            [0x89, b'V', ..] => return native::read(self),
-            [0x80, ..] => return snapshot::read(self),
+            [0x89, b'V', ..] => {
+                let recording = native::read(self)?;
+                let journals = with_journals.then(|| Journal::of(&recording.devices[0].1));
+                return Ok((recording, journals.into_iter().collect()));
+            }
+            [0x80, ..] => return snapshot::read(self, with_journals),
             [] => "the file is empty",
             [b'P', b'K', 3, 4, ..] => "the file is a zip archive, as from torch.save or a spreadsheet",
             [0x1f, 0x8b, ..] => "the file is gzipped twice",
             [0x28, 0xb5, 0x2f, 0xfd, ..] => "the file is compressed with zstd",
             [0xfd, b'7', b'z', b'X', b'Z', ..] => "the file is compressed with xz",
             [b'B', b'Z', b'h', ..] => "the file is compressed with bzip2",
-            _ => return rmm::read(self),
+            _ => return rmm::read(self, with_journals),
         };
         Err(ReadError::UnknownFormat { found })
     }

@@ -8,13 +8,13 @@ use super::builder::Builder;
 use super::error::quoted;
 use super::limits::MAX_ROW_BYTES;
 use super::spreadsheet::{DELIMITERS, Lines, split, whole_number};
-use super::{Format, PassedOver, ReadError, Recording};
+use super::{Format, Journal, PassedOver, ReadError, Recording};
 
 const NEEDED: [&str; 4] = ["Action", "Pointer", "Size", "Stream"];
 
-pub(super) fn read(input: impl Read) -> Result<Recording, ReadError> {
+pub(super) fn read(input: impl Read, with_journal: bool) -> Result<(Recording, Vec<Journal>), ReadError> {
     let mut lines = Lines::new(input)?;
-    let mut log = Log::new(Header::find(&mut lines)?);
+    let mut log = Log::new(Header::find(&mut lines)?, with_journal);
     let mut bytes = Vec::new();
     while lines.append_to(&mut bytes)? {
         let line = lines.number;
@@ -29,8 +29,10 @@ pub(super) fn read(input: impl Read) -> Result<Recording, ReadError> {
         bytes.clear();
     }
     let advice = "turn RMM's logging on before the work, and let the program flush the log";
-    let trace = log.builder.finish().ok_or(ReadError::NoAllocations { advice })?;
-    Ok(Recording { format: Format::RmmLog, devices: vec![(0, trace)], passed_over: log.passed_over })
+    let (trace, journal) = log.builder.finish().ok_or(ReadError::NoAllocations { advice })?;
+    let recording =
+        Recording { format: Format::RmmLog, devices: vec![(0, trace)], passed_over: log.passed_over };
+    Ok((recording, journal.into_iter().collect()))
 }
 
 fn cut_short(sign: &str) -> String {
@@ -42,6 +44,8 @@ struct Header {
     delimiter: char,
     /// Where each of [`NEEDED`] is.
     columns: [usize; 4],
+    /// Where Time is, or past the last column.
+    time: usize,
     /// The number of columns, named or not.
     width: usize,
     /// The number of columns up to the last named one.
@@ -92,7 +96,13 @@ impl Header {
         }
         let column = |name: &str| cells.iter().take_while(|cell| !cell.eq_ignore_ascii_case(name)).count();
         let named = cells.len() - cells.iter().rev().take_while(|cell| cell.is_empty()).count();
-        Ok(Some(Header { delimiter, columns: NEEDED.map(column), width: cells.len(), named }))
+        Ok(Some(Header {
+            delimiter,
+            columns: NEEDED.map(column),
+            time: column("Time"),
+            width: cells.len(),
+            named,
+        }))
     }
 }
 
@@ -105,10 +115,10 @@ struct Log {
 }
 
 impl Log {
-    fn new(header: Header) -> Log {
+    fn new(header: Header, with_journal: bool) -> Log {
         Log {
             header,
-            builder: Builder::default(),
+            builder: Builder::new(with_journal),
             passed_over: PassedOver::default(),
             streams: FxHashSet::default(),
         }
@@ -162,7 +172,7 @@ impl Log {
     }
 
     fn add_cells(&mut self, cells: &[&str]) -> Result<(), String> {
-        let Header { delimiter, columns, width, named } = self.header;
+        let Header { delimiter, columns, time, width, named } = self.header;
         if columns.iter().any(|&column| column >= cells.len())
             || cells.iter().skip(width).any(|c| !c.is_empty())
         {
@@ -181,8 +191,12 @@ impl Log {
         if !self.streams.contains(stream) {
             self.streams.insert(stream.into());
         }
+        if let Some(scribe) = &mut self.builder.scribe {
+            let time = cells.get(time).and_then(|cell| time_of_day(cell));
+            scribe.now = time.map(|time| after(scribe.now, time));
+        }
         if is("allocate failure") {
-            self.passed_over.failed_allocations.add(bytes);
+            self.builder.fail(bytes, &mut self.passed_over);
             return Ok(());
         }
         let (address, stream) =
@@ -207,4 +221,20 @@ fn handle(column: &str, cell: &str, delimiter: char) -> Result<u64, String> {
         Err(_) if cell.eq_ignore_ascii_case("(nil)") || whole_number(cell, delimiter) == Ok(0) => Ok(0),
         Err(_) => Err(format!("{column} {} is not a hexadecimal number", quoted(cell))),
     }
+}
+
+/// The microseconds in `HH:MM:SS.ffffff`. A spreadsheet may have made something coarser of it.
+fn time_of_day(cell: &str) -> Option<u64> {
+    let (hours, rest) = cell.split_once(':')?;
+    let (minutes, seconds) = rest.split_once(':')?;
+    let minutes = u64::from(hours.parse::<u8>().ok()?) * 60 + u64::from(minutes.parse::<u8>().ok()?);
+    let seconds = seconds.replace(',', ".").parse().ok().filter(|seconds| (0.0..61.0).contains(seconds));
+    seconds.map(|seconds: f64| minutes * 60_000_000 + (seconds * 1e6).round() as u64)
+}
+
+/// Puts a time of day on the day that follows on from the row before. Threads log a little out of order.
+fn after(previous: Option<u64>, time_of_day: u64) -> u64 {
+    const DAY: u64 = 86_400_000_000;
+    const SLACK: u64 = 2 * DAY / 24;
+    time_of_day + (previous.unwrap_or(0) + DAY).saturating_sub(time_of_day + SLACK) / DAY * DAY
 }

@@ -95,7 +95,7 @@ fn is_formula(id: &str) -> bool {
 }
 
 /// An apostrophe keeps a formula text. Other delimiters are quoted too, since spreadsheets guess.
-fn cell_of(id: &str) -> Cow<'_, str> {
+pub fn cell_of(id: &str) -> Cow<'_, str> {
     let text: Cow<str> = if is_formula(id) { format!("'{id}").into() } else { id.into() };
     match text.contains([',', ';', '\t', '"', '\n', '\r']) {
         true => format!("\"{}\"", text.replace('"', "\"\"")).into(),

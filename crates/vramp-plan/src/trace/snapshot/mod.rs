@@ -1,12 +1,18 @@
 //! Reads the allocation history out of a PyTorch memory snapshot.
 
-use std::cell::Cell;
-use std::io::Read;
+mod frames;
+mod stacks;
+mod walk;
 
+use std::io::Read;
+use std::ops::Range;
+
+use self::stacks::Stacks;
+use self::walk::{Dict, Walk};
 use super::builder::Builder;
 use super::error::quoted;
 use super::pickle::{Id, Object, Pickle};
-use super::{Format, PassedOver, ReadError, Recording};
+use super::{Change, Format, Journal, PassedOver, ReadError, Recording};
 
 const ADVICE: &str = "call torch.cuda.memory._record_memory_history() before the work, and \
                       _dump_snapshot() while it is still recording";
@@ -14,8 +20,8 @@ const ADVICE: &str = "call torch.cuda.memory._record_memory_history() before the
 /// More devices than PyTorch can number.
 const MAX_DEVICES: usize = 1 << 16;
 
-pub(super) fn read(input: impl Read) -> Result<Recording, ReadError> {
-    let pickle = Pickle::parse(input)?;
+pub(super) fn read(input: impl Read, with_journals: bool) -> Result<(Recording, Vec<Journal>), ReadError> {
+    let pickle = Pickle::parse(input, with_journals)?;
     if let Object::List { .. } = pickle.get(pickle.root) {
         let cause = format!("it is a list, as from torch.cuda.memory_snapshot(), with no history; {ADVICE}");
         return Err(at("the pickle")(cause));
@@ -40,9 +46,10 @@ pub(super) fn read(input: impl Read) -> Result<Recording, ReadError> {
     })?;
 
     let mut history = History {
-        builders: devices.iter().map(|_| Builder::default()).collect(),
+        builders: devices.iter().map(|_| Builder::new(with_journals)).collect(),
         passed_over: PassedOver::default(),
         completions,
+        stacks: Stacks::default(),
     };
     each_event(&walk, devices, |device, event| history.add_event(device, event))?;
     if root.get("segments").is_some() {
@@ -53,11 +60,13 @@ pub(super) fn read(input: impl Read) -> Result<Recording, ReadError> {
     }
 
     let traces = (0..).zip(history.builders).filter_map(|(index, builder)| Some((index, builder.finish()?)));
-    let devices: Vec<_> = traces.collect();
+    let (devices, journals): (Vec<_>, Vec<_>) =
+        traces.map(|(index, (trace, journal))| ((index, trace), journal)).unzip();
     if devices.is_empty() {
         return Err(ReadError::NoAllocations { advice: ADVICE });
     }
-    Ok(Recording { format: Format::PyTorchSnapshot, devices, passed_over: history.passed_over })
+    let recording = Recording { format: Format::PyTorchSnapshot, devices, passed_over: history.passed_over };
+    Ok((recording, journals.into_iter().flatten().collect()))
 }
 
 fn at(place: impl Into<String>) -> impl FnOnce(String) -> ReadError {
@@ -84,6 +93,7 @@ struct History {
     passed_over: PassedOver,
     /// Whether blocks end at `free_completed`, and not at `free_requested`.
     completions: bool,
+    stacks: Stacks,
 }
 
 impl History {
@@ -91,7 +101,18 @@ impl History {
         let (builder, passed_over) = (&mut self.builders[device], &mut self.passed_over);
         let block =
             || Ok::<_, String>((event.handle("addr")?, event.count("size")?, event.handle("stream")?));
-        match event.text("action")? {
+        let action = event.text("action")?;
+        if let Some(scribe) = &mut builder.scribe {
+            scribe.now = event.count("time_us").ok();
+            let range = || Ok::<_, String>(span(event.handle("addr")?, event.count("size")?));
+            match action {
+                b"alloc" => scribe.origin = self.stacks.origin(event, device, scribe)?,
+                b"segment_alloc" | b"segment_map" => scribe.note(Change::Hold(range()?)),
+                b"segment_free" | b"segment_unmap" => scribe.note(Change::Release(range()?)),
+                _ => {}
+            }
+        }
+        match action {
             b"alloc" => {
                 let (address, bytes, stream) = block()?;
                 builder.allocate(address, bytes, stream, passed_over)?;
@@ -101,7 +122,7 @@ impl History {
                 let (address, bytes, stream) = block()?;
                 builder.free(address, bytes, stream, passed_over);
             }
-            b"oom" => passed_over.failed_allocations.add(event.count("size")?),
+            b"oom" => builder.fail(event.count("size")?, passed_over),
             b"segment_alloc" | b"segment_free" | b"segment_map" | b"segment_unmap" | b"snapshot" => {}
             _ => passed_over.unknown_events += 1,
         }
@@ -110,9 +131,11 @@ impl History {
 
     /// Counts the blocks of a segment that are in use, though not live at the history's end.
     fn count_untraced(&mut self, segment: Dict) -> Result<(), String> {
-        let builder = self.builders.get(segment.count("device")? as usize);
+        let device = segment.count("device")? as usize;
+        let mut builder = self.builders.get_mut(device);
         // Older versions give a block no address; blocks tile their segment in order.
-        let mut address = segment.handle("address")?;
+        let start = segment.handle("address")?;
+        let mut address = start;
         for &block in segment.list("blocks")? {
             let block = segment.walk.dict(block).map_err(|cause| format!("one of its blocks: {cause}"))?;
             if block.get("address").is_some() {
@@ -127,85 +150,27 @@ impl History {
                     return Err(format!("a block's state is {}", quoted(&String::from_utf8_lossy(other))));
                 }
             };
-            if in_use && !builder.is_some_and(|builder| builder.is_live(address)) {
-                self.passed_over.untraced_blocks.add(block.count("requested_size").unwrap_or(size));
+            if in_use {
+                let buffer = builder.as_ref().and_then(|builder| builder.buffer_at(address));
+                let bytes = block.count("requested_size").unwrap_or(size);
+                if buffer.is_none() {
+                    self.passed_over.untraced_blocks.add(bytes);
+                }
+                if let Some(scribe) = builder.as_mut().and_then(|builder| builder.scribe.as_mut()) {
+                    let origin = self.stacks.origin(block, device, scribe)?;
+                    scribe.remains(buffer, address, bytes, origin);
+                }
             }
             address = address.wrapping_add(size);
+        }
+        if let Some(scribe) = builder.and_then(|builder| builder.scribe.as_mut()) {
+            let bytes = segment.count("total_size").unwrap_or(address.wrapping_sub(start));
+            scribe.journal.segments.push(span(start, bytes));
         }
         Ok(())
     }
 }
 
-/// Opens a pickle's containers, within an allowance that is linear in the pickle's size. Shared
-/// objects would otherwise let a small file describe any number of events.
-struct Walk<'a> {
-    pickle: &'a Pickle,
-    allowance: Cell<u64>,
-}
-
-impl<'a> Walk<'a> {
-    fn new(pickle: &'a Pickle) -> Self {
-        // Reading opens each container of a snapshot twice at most.
-        Walk { pickle, allowance: Cell::new(2 * pickle.items + (1 << 22)) }
-    }
-
-    fn open(&self, items: &'a [Id]) -> Result<&'a [Id], String> {
-        let left = self.allowance.get().checked_sub(items.len() as u64);
-        self.allowance.set(left.ok_or("the same objects are listed over and over; this is not a snapshot")?);
-        Ok(items)
-    }
-
-    fn list(&self, id: Id) -> Result<&'a [Id], String> {
-        match self.pickle.get(id) {
-            Object::List { items, .. } => self.open(items),
-            _ => Err("it is not a list".into()),
-        }
-    }
-
-    fn dict(&'a self, id: Id) -> Result<Dict<'a>, String> {
-        match self.pickle.get(id) {
-            Object::Dict { items, .. } => Ok(Dict { walk: self, items: self.open(items)? }),
-            _ => Err("it is not a dictionary".into()),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Dict<'a> {
-    walk: &'a Walk<'a>,
-    items: &'a [Id],
-}
-
-impl<'a> Dict<'a> {
-    fn get(self, key: &str) -> Option<Id> {
-        let mut pairs = self.items.chunks_exact(2);
-        pairs.rfind(|pair| self.walk.pickle.text(pair[0]) == Some(key.as_bytes())).map(|pair| pair[1])
-    }
-
-    fn field(self, key: &str) -> Result<Id, String> {
-        self.get(key).ok_or_else(|| format!("it has no `{key}`"))
-    }
-
-    fn list(self, key: &str) -> Result<&'a [Id], String> {
-        self.walk.list(self.field(key)?).map_err(|cause| format!("`{key}`: {cause}"))
-    }
-
-    fn text(self, key: &str) -> Result<&'a [u8], String> {
-        self.walk.pickle.text(self.field(key)?).ok_or_else(|| format!("`{key}` is not a string"))
-    }
-
-    /// An address or a stream, which PyTorch writes signed or unsigned.
-    fn handle(self, key: &str) -> Result<u64, String> {
-        match self.walk.pickle.get(self.field(key)?) {
-            Object::Integer { bits, .. } => Ok(*bits),
-            _ => Err(format!("`{key}` is not a 64-bit integer")),
-        }
-    }
-
-    fn count(self, key: &str) -> Result<u64, String> {
-        match self.walk.pickle.get(self.field(key)?) {
-            Object::Integer { bits, negative: false } => Ok(*bits),
-            _ => Err(format!("`{key}` is not an integer from 0 to 2^64 - 1")),
-        }
-    }
+fn span(address: u64, bytes: u64) -> Range<u64> {
+    address..address.saturating_add(bytes)
 }

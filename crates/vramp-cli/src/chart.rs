@@ -9,7 +9,8 @@ const ROWS: u64 = 8;
 /// the highest levels among its events, so that no peak is lost.
 pub fn draw(levels: &[(u64, u64)]) -> Option<String> {
     let top = levels.iter().map(|&(_, held)| held).max().filter(|&top| top > 0)?;
-    let height = |bytes: u64| (bytes * ROWS + top / 2) / top;
+    let height =
+        |bytes: u64| ((u128::from(bytes) * u128::from(ROWS) + u128::from(top / 2)) / u128::from(top)) as u64;
     let column = |index: usize| {
         let first = index * levels.len() / COLUMNS;
         let end = ((index + 1) * levels.len() / COLUMNS).max(first + 1);
@@ -21,7 +22,11 @@ pub fn draw(levels: &[(u64, u64)]) -> Option<String> {
 
     let mut chart = String::new();
     for row in (1..=ROWS).rev() {
-        let label = if row % (ROWS / 2) == 0 { Bytes(top * row / ROWS).to_string() } else { String::new() };
+        let label = if row % (ROWS / 2) == 0 {
+            Bytes(top / ROWS * row + top % ROWS * row / ROWS).to_string()
+        } else {
+            String::new()
+        };
         let mark = |&(live, held): &(u64, u64)| match (live >= row, held >= row) {
             (true, _) => '#',
             (false, true) => '.',
