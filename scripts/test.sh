@@ -5,7 +5,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-tools=(ruff==0.17.8 mypy==2.5.0 cmake==4.5.1 pytest==9.2.0 numpy==2.4.6 safetensors==0.8.0 mpi4py==4.1.2)
+tools=(ruff==0.17.8 mypy==2.5.0 cmake==4.5.1 pytest==9.2.0 numpy==2.4.6 safetensors==0.8.0 mpi4py==4.1.2
+    playwright==1.66.1)
 headers=(nvidia-cuda-runtime==13.5.76 nvidia-cuda-runtime-cu12==12.9.79 nvidia-cufile==1.20.1.14)
 daces=(1.0.2 2.0.0b2)
 dace_needs=(aenum==3.1.18 astunparse==1.6.3 dill==0.4.1 fparser==0.2.5 ml_dtypes==0.7.0 mpmath==1.3.0

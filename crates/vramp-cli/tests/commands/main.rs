@@ -10,3 +10,4 @@ mod machine;
 mod plan;
 mod pool;
 mod replay;
+mod report;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::machine::{Machine, assert_one_line, assert_refused, ends, ends_with_json};
 
-const LOG: &str = "\
+pub const LOG: &str = "\
 Thread,Time,Action,Pointer,Size,Stream
 1,10:00:00.000000,allocate,0x10000000,20971520,0
 1,10:00:00.000001,allocate,(nil),0,0
@@ -14,7 +14,7 @@ Thread,Time,Action,Pointer,Size,Stream
 ";
 
 /// A PyTorch snapshot in which each device makes the given number of 100-byte allocations.
-fn snapshot(allocations: &[u8]) -> Vec<u8> {
+pub fn snapshot(allocations: &[u8]) -> Vec<u8> {
     let text = |text: &str| [b"X", &(text.len() as u32).to_le_bytes()[..], text.as_bytes()].concat();
     let field = |name, number: u8| [text(name), vec![b'K', number]].concat();
     let event = |address| {

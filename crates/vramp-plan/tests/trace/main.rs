@@ -1,10 +1,11 @@
-//! Tests of the trace readers, through `trace::read` alone.
+//! Tests of the trace readers, and of what is counted from their journals.
 
 mod damage;
 mod native;
 mod recorded;
 mod rmm;
 mod snapshot;
+mod usage;
 
 use std::io::Write;
 

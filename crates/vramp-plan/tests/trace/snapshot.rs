@@ -18,7 +18,7 @@ fn text(text: &str) -> Vec<u8> {
     [&[0x8c, text.len() as u8], text.as_bytes()].concat()
 }
 
-fn event(action: &str, address: i32, size: i32) -> Vec<u8> {
+pub fn event(action: &str, address: i32, size: i32) -> Vec<u8> {
     let number = |key, value: i32| [&text(key)[..], b"J", &value.to_le_bytes()].concat();
     let fields =
         [text("action"), text(action), number("addr", address), number("size", size), number("stream", 0)];
@@ -30,7 +30,7 @@ fn with_devices(devices: &[u8]) -> Vec<u8> {
     [b"\x80\x04}", &text("device_traces")[..], b"](", devices, b"es."].concat()
 }
 
-fn with_events(events: &[Vec<u8>]) -> Vec<u8> {
+pub fn with_events(events: &[Vec<u8>]) -> Vec<u8> {
     with_devices(&[b"](", &events.concat()[..], b"e"].concat())
 }
 
