@@ -13,10 +13,13 @@ HOSTILE = "</script><img src=x onerror='window.ran=1'><!--<script>&amp;\"{data}"
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 # How far up the canvas its first owner's colour reaches, from 0 to 1.
 REACH = """canvas => {
-    const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    const { width, height } = canvas, copy = new OffscreenCanvas(width, height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    const { data } = copy.getImageData(0, 0, width, height);
     const color = parseInt(getComputedStyle(canvas).getPropertyValue("--c0").slice(1), 16);
     for (let at = 0; at < data.length; at += 4) {
-        if (((data[at] << 16) | (data[at + 1] << 8) | data[at + 2]) === color) return 1 - at / 4 / width / height;
+        const found = (data[at] << 16) | (data[at + 1] << 8) | data[at + 2];
+        if (found === color) return 1 - at / 4 / width / height;
     }
     return 0;
 }"""
@@ -42,7 +45,9 @@ def show(browser, tmp_path):
 
     def show(name, content):
         (tmp_path / name).write_bytes(content)
-        subprocess.run([BUILD / "vramp", "report", name, "--html", html], cwd=tmp_path, check=True, timeout=90)
+        subprocess.run(
+            [BUILD / "vramp", "report", name, "--html", html], cwd=tmp_path, check=True, timeout=90
+        )
         page.goto(html.as_uri())
         return page
 
@@ -144,4 +149,5 @@ def test_a_peak_of_one_event_in_a_million_is_drawn(show):
     log = "Action,Pointer,Size,Stream\n" + pairs(MIB, 333_333) + pairs(64 * MIB, 1) + pairs(MIB, 166_666)
     page = show("job.csv", log.encode())
     expect(page.locator(".moment")).to_contain_text("event 666,667: 64 MiB live")
+    page.locator("canvas").press("Home")  # The cursor would cover it.
     assert shown(page) == [0, 1_000_000] and drawn_reach(page) > 0.6

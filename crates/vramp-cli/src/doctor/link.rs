@@ -71,22 +71,28 @@ pub fn measure(device: &dyn Device, len: u64) -> Result<Link> {
 
 /// The bytes a second that are read and written, added up, in copies between two frames of VRAM.
 pub fn memory_speed(device: &dyn Device, len: u64) -> Result<f64> {
-    /// Enough in a row to hide the cost of starting and of waiting.
-    const COPIES: u64 = 8;
+    /// The copies in each round. Many in a row hide the cost of starting and of waiting.
+    const COPIES: [u64; 6] = [1, 1, 8, 8, 8, 8];
+    /// A round this long hides it too, unless it is the first, which wakes the device.
+    const LONG_ENOUGH: Duration = Duration::from_millis(50);
     let (from, to) = (Mapped::new(device, Tier::Vram, len)?, Mapped::new(device, Tier::Vram, len)?);
     // Declared after the frames, so that its work ends before the frames go.
     let lane = Lane::new(device)?;
-    let mut best = Duration::MAX;
-    for _ in 0..ROUNDS {
+    let mut best: f64 = 0.0;
+    for (round, copies) in COPIES.into_iter().enumerate() {
         let start = Instant::now();
-        for _ in 0..COPIES {
+        for _ in 0..copies {
             // SAFETY: the frames are apart and `len` bytes long, and they outlive the lane.
             unsafe { device.copy(to.start, from.start, len, lane.stream) }?;
         }
         lane.finish()?;
-        best = best.min(start.elapsed());
+        let time = start.elapsed();
+        best = best.max((2 * copies * len) as f64 / time.as_secs_f64());
+        if round > 0 && time > LONG_ENOUGH {
+            break;
+        }
     }
-    Ok((2 * COPIES * len) as f64 / best.as_secs_f64())
+    Ok(best)
 }
 
 /// A frame, mapped at addresses of its own until it is dropped.
