@@ -10,11 +10,12 @@ from harness.child import Child
 from harness.launcher import Launcher
 from harness.options import common_parser, positive
 from harness.report import Outcome, Report
-from harness.run import finish_together, parse_object
+from harness.run import Run, finish_together, parse_object
 from harness.script import run_script
 
 KEPT = {"model": [], "nudge": ["mean"]}
 """The programs, and the arrays that carry a value between their calls."""
+STREAMS = {"model": ("many", "one"), "nudge": ("many",)}
 VERSIONS = ("before", "after")
 TURNS = 2
 
@@ -48,23 +49,20 @@ class Checks:
             kept = [array["name"] for array in summary["kept"]]
             figure = f"{len(summary['pooled'])} pooled; kept: {', '.join(kept) or 'none'}"
             self._report.verdict("pool", name, "keeps only what carries a value", figure, kept == wanted)
-            builds += [self._start("build", self._file(name, version)) for version in VERSIONS]
+            files = [self._file(name, version) for version in VERSIONS]
+            builds += [self._start("build", file, streams) for file in files for streams in STREAMS[name]]
         for build in builds:
             build.finish(self._launcher.timeout)
 
-    def _run(self, name: str, versions: tuple[str, ...], *, under_vramp: bool) -> list[Outcome]:
-        runs = [
+    def _runs(self, name: str, streams: str, turns: int = 1, *, under_vramp: bool = False) -> list[Run]:
+        return [
             self._launcher.program(
-                f"{name}, {version}{', vramp run' * under_vramp}",
-                self._command("run", self._file(name, version), *self._symbols),
+                f"{name}, {version}, {streams}{', vramp run' * under_vramp}",
+                self._command("run", self._file(name, version), streams, *self._symbols),
                 vramp=[] if under_vramp else None,
             )
-            for version in versions
+            for version in VERSIONS * turns
         ]
-        outcomes = finish_together(runs)
-        for outcome in outcomes:
-            self._report.outcome(outcome)
-        return outcomes
 
     def _same(self, name: str, outcomes: list[Outcome]) -> None:
         digests = sorted({outcome.result["digest"] for outcome in outcomes})
@@ -74,23 +72,31 @@ class Checks:
         figure = f"{new / old:.3f} x ({new:.1f} / {old:.1f} {unit})"
         self._report.verdict(check, subject, f"at most {most} x", figure, new <= most * old)
 
-    def nudge(self) -> None:
-        outcomes = self._run("nudge", VERSIONS, under_vramp=False)
-        if self._report.all_ran("result", "nudge", *outcomes):
-            self._same("nudge", outcomes)
-
-    def model(self) -> None:
-        plain = [self._run("model", (version,), under_vramp=False)[0] for version in VERSIONS * TURNS]
-        counted = self._run("model", VERSIONS, under_vramp=True)
-        if self._report.all_ran("time", "model", *plain):
-            old, new = (min(run.result["seconds"] for run in plain[at::2]) * 1e3 for at in (0, 1))
-            self._ratio("time", "model", new, old, 1.05, "ms")
-            taken = [run.result["taken_bytes"] / MIB for run in plain]
+    def run(self) -> None:
+        groups = [
+            self._runs("nudge", "many"),
+            self._runs("model", "many", under_vramp=True),
+            *(self._runs("model", streams, TURNS) for streams in STREAMS["model"]),
+        ]
+        outcomes = iter(finish_together([run for group in groups for run in group]))
+        nudge, counted, many, one = ([next(outcomes) for _ in group] for group in groups)
+        for outcome in nudge + counted + many + one:
+            self._report.outcome(outcome)
+        if self._report.all_ran("result", "nudge", *nudge):
+            self._same("nudge", nudge)
+        if self._report.all_ran("result", "model", *counted, *many, *one):
+            self._same("model", counted + many + one)
+            self._time("DaCe's default streams", many)
+            self._time("default streams, both under vramp run", counted)
+            self._kernels(self._time("one stream", one))
+            taken = [run.result["taken_bytes"] / MIB for run in many]
             self._ratio("memory", "model, the driver's figure", taken[1], taken[0], 0.5, "MiB")
-            self._kernels(old)
-        if self._report.all_ran("memory", "model", *plain, *counted):
-            self._same("model", plain + counted)
             self._peaks([run.stats["peak_live_bytes"] / MIB for run in counted])
+
+    def _time(self, subject: str, outcomes: list[Outcome]) -> float:
+        old, new = (min(run.result["seconds"] for run in outcomes[at::2]) * 1e6 for at in (0, 1))
+        self._ratio("time", f"model, {subject}", new, old, 1.05, "us")
+        return float(old / 1e3)
 
     def _peaks(self, measured: list[float]) -> None:
         self._ratio("memory", "model, vramp run", measured[1], measured[0], 0.5, "MiB")
@@ -111,8 +117,7 @@ class Checks:
 def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
     checks = Checks(args, launcher, report)
     checks.prepare()
-    checks.nudge()
-    checks.model()
+    checks.run()
 
 
 def main() -> int:

@@ -1,11 +1,14 @@
 """Two DaCe programs whose temporaries are all persistent, as weather models leave them.
 
-`save NAME FILE` writes one as an SDFG, `build FILE` compiles it, and `run FILE SYMBOL=VALUE...` calls it.
+`save NAME FILE` writes one as an SDFG, `build FILE STREAMS` compiles it, and
+`run FILE STREAMS SYMBOL=VALUE...` calls it. STREAMS is `many`, as DaCe has it by default, or `one`.
 """
 
 import copy
+import fcntl
 import hashlib
 import json
+import os
 import statistics
 import sys
 import time
@@ -17,7 +20,7 @@ import numpy as np
 NX, NY, NZ = (dace.symbol(name) for name in ("NX", "NY", "NZ"))
 FIELD = dace.float64[NZ, NY, NX]
 ROUNDS = 6
-WARM_UP, CALLS = 3, 21
+WARM_UP, CALLS = 3, 41
 
 
 @no_type_check
@@ -97,21 +100,26 @@ def model() -> Any:
     return sdfg
 
 
-def compiled(file: str) -> Any:
+def compiled(file: str, streams: str) -> Any:
+    if streams == "one":
+        dace.Config.set("compiler", "cuda", "max_concurrent_streams", value=-1)
     dace.Config.set("compiler", "use_cache", value=True)
     dace.Config.set("compiler", "cuda", "default_block_size", value="64,4,1")
     sdfg = dace.SDFG.from_file(file)
-    sdfg.build_folder = f"{file}.build"
+    sdfg.build_folder = f"{file}.{streams}.build"
     return sdfg.compile()
 
 
-def run(file: str, symbols: dict[str, int]) -> dict[str, object]:
+def run(file: str, streams: str, symbols: dict[str, int]) -> dict[str, object]:
     import cupy
 
-    program, driver = compiled(file), cupy.cuda.runtime
+    program, driver = compiled(file, streams), cupy.cuda.runtime
     shape, random = [symbols[name] for name in ("NZ", "NY", "NX")], np.random.default_rng(0)
+    inputs = [random.random(shape) for _ in range(2)]
+    # Runs start together, since that is slow, but each has the GPU to itself from here to its end.
+    fcntl.flock(os.open(os.path.dirname(file), os.O_RDONLY), fcntl.LOCK_EX)
     free = driver.memGetInfo()[0]
-    q, out = cupy.asarray(random.random(shape)), cupy.asarray(random.random(shape))
+    q, out = map(cupy.asarray, inputs)
     seconds = []
     for call in range(WARM_UP + CALLS):
         scalars = {"call": call} if "call" in program.sdfg.arglist() else {}
@@ -136,10 +144,10 @@ def main(verb: str, subject: str, *rest: str) -> None:
         sdfg.validate()
         sdfg.save(rest[0])
     elif verb == "build":
-        compiled(subject)
+        compiled(subject, rest[0])
     else:
-        symbols = {name: int(value) for name, value in (pair.split("=") for pair in rest)}
-        print(json.dumps(run(subject, symbols)), flush=True)
+        symbols = {name: int(value) for name, value in (pair.split("=") for pair in rest[1:])}
+        print(json.dumps(run(subject, rest[0], symbols)), flush=True)
 
 
 if __name__ == "__main__":
