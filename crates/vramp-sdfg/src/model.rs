@@ -250,8 +250,8 @@ pub enum NodeKind {
     },
     /// A library node, or any other.
     Library {
-        /// Its Python class.
-        class: String,
+        /// Whether it adds to its output, with no memlet to say so.
+        accumulates: bool,
     },
 }
 

@@ -72,6 +72,7 @@ impl<'a> Outline<'a> {
         let node = &flow.state.nodes[index];
         let place = flow.places[node.scope.unwrap_or(index)];
         flow.places[index] = place;
+        self.code(place, step, &indices(flow.state, index))?;
         if let Some(step) = step {
             self.edges(flow, index, step)?;
         }
@@ -163,8 +164,8 @@ impl<'a> Outline<'a> {
         let state = flow.state;
         for inner in flow.passages.follow(edge, true) {
             let source = &state.nodes[inner.src].kind;
-            let is_reduction = matches!(source, NodeKind::Library { class } if class.contains("Reduce"));
-            if is_reduction || [inner, edge].iter().any(|edge| edge.memlet.as_ref().is_some_and(|m| m.wcr)) {
+            let accumulates = matches!(source, NodeKind::Library { accumulates: true });
+            if accumulates || [inner, edge].iter().any(|edge| edge.memlet.as_ref().is_some_and(|m| m.wcr)) {
                 self.access(
                     place,
                     array,
@@ -229,6 +230,16 @@ impl<'a> Outline<'a> {
 
 fn is_access(state: &State, node: usize) -> bool {
     matches!(state.nodes[node].kind, NodeKind::Access { .. })
+}
+
+/// The expressions in the subsets of a node's memlets, which may read arrays. A copy belongs to its target.
+fn indices(state: &State, index: usize) -> Vec<&str> {
+    let (node, is_data) = (&state.nodes[index], is_access(state, index));
+    let inputs = node.inputs.iter().filter(|&&edge| !is_data || is_access(state, state.edges[edge].src));
+    let edges = inputs.chain(node.outputs.iter().filter(|_| !is_data));
+    let memlets = edges.filter_map(|&edge| state.edges[edge].memlet.as_ref());
+    let ranges = memlets.flat_map(|memlet| [&memlet.subset, &memlet.other_subset]).flatten().flatten();
+    ranges.flat_map(|range| [&*range.start, &range.end, &range.step]).collect()
 }
 
 /// The part of an access node's array that an edge moves, if the edge says.

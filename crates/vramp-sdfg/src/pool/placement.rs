@@ -3,13 +3,14 @@
 use super::Reason;
 use super::uses::{Uses, touches};
 use crate::Sdfg;
-use crate::model::{BlockKind, Graph};
+use crate::model::{Block, BlockKind, Graph, NodeKind};
 use crate::symbolic::words;
 
 /// Whether DaCe can allocate the array when its state or its graph starts.
 pub fn check_array(graph: &Graph, uses: &Uses, array: usize, is_in_code: bool) -> Result<(), Reason> {
     let data = &graph.arrays[array];
     let varies = |name| uses.assigned.contains(name) || graph.find(name).is_some();
+    let layout = data.shape.iter().chain(&data.strides).chain(&data.offset);
     let reasons = [
         (data.kind != "Array", Reason::NotArray),
         (is_in_code || uses.is_named[array] || graph.constants.contains_key(&data.name), Reason::Named),
@@ -18,10 +19,7 @@ pub fn check_array(graph: &Graph, uses: &Uses, array: usize, is_in_code: bool) -
         (graph.in_map || uses.is_in_map[array], Reason::InMap),
         // The zeroing is on the default stream, which DaCe's own streams do not wait for.
         (uses.is_zeroed[array], Reason::Zeroed),
-        (
-            data.shape.iter().chain([&data.total_size]).flat_map(|text| words(text)).any(varies),
-            Reason::SizeVaries,
-        ),
+        (layout.chain([&data.total_size]).flat_map(|text| words(text)).any(varies), Reason::SizeVaries),
     ];
     reasons.into_iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, reason)| Err(reason))
 }
@@ -53,7 +51,11 @@ pub fn check_release(sdfg: &Sdfg, graph: &Graph, uses: &Uses, array: usize) -> R
     let users: Vec<_> = (0..next.len()).filter(|&b| touches(&region.blocks[b], |a| a == array)).collect();
     let ends: Vec<_> = (0..next.len()).filter(|&block| next[block].is_empty()).collect();
     if !is_shared {
-        return if is_state(users[0]) { Ok(()) } else { Err(Reason::NotFreed) };
+        return if is_state(users[0]) {
+            check_last_state(graph, &region.blocks[users[0]], array)
+        } else {
+            Err(Reason::NotFreed)
+        };
     }
     let mut is_freed = false;
     for &user in users.iter().filter(|&&user| is_state(user)) {
@@ -67,7 +69,53 @@ pub fn check_release(sdfg: &Sdfg, graph: &Graph, uses: &Uses, array: usize) -> R
         if ends.iter().any(|&end| bypass[end]) {
             return Err(Reason::NotFreed);
         }
+        check_last_state(graph, &region.blocks[user], array)?;
         is_freed = true;
     }
     if is_freed || matches!(ends[..], [end] if is_state(end)) { Ok(()) } else { Err(Reason::NotFreed) }
+}
+
+/// If one access node follows all the array's others, DaCe before 2.0 frees the array right after the kernels
+/// that read that node. What reads the other nodes must then come before those kernels.
+fn check_last_state(graph: &Graph, block: &Block, array: usize) -> Result<(), Reason> {
+    let BlockKind::State(state) = &block.kind else { return Ok(()) };
+    let data = |node: usize| match state.nodes[node].kind {
+        NodeKind::Access { array, .. } => array,
+        _ => None,
+    };
+    let readers = |node: usize| state.nodes[node].outputs.iter().map(|&edge| state.edges[edge].dst);
+    let leading_to = |mut open: Vec<usize>| {
+        let mut is_reached = vec![false; state.nodes.len()];
+        while let Some(node) = open.pop() {
+            if !std::mem::replace(&mut is_reached[node], true) {
+                open.extend(state.nodes[node].inputs.iter().map(|&edge| state.edges[edge].src));
+            }
+        }
+        is_reached
+    };
+    let sites = Vec::from_iter(state.order.iter().copied().filter(|&node| data(node) == Some(array)));
+    let [.., _, last] = sites[..] else { return Ok(()) };
+    let kernel_end = |node: usize| match &state.nodes[node].kind {
+        NodeKind::Entry(map) => map.exit,
+        NodeKind::Tasklet { .. } | NodeKind::Library { .. } => Some(node),
+        _ => None,
+    };
+    // In any other case the array is freed at the end of the state.
+    let ends = readers(last).map(kernel_end).collect::<Option<Vec<_>>>().filter(|ends| !ends.is_empty());
+    let (Some(ends), before_last) = (ends, leading_to(vec![last])) else { return Ok(()) };
+    if !sites.iter().all(|&site| before_last[site]) {
+        return Ok(());
+    }
+    let (is_done, mut shows_it) = (leading_to(ends), vec![false; state.nodes.len()]);
+    for &node in &state.order {
+        if data(node) == Some(array) || shows_it[node] {
+            for reader in readers(node) {
+                if !is_done[reader] {
+                    return Err(Reason::FreedBeforeRead(block.label.clone()));
+                }
+                shows_it[reader] = data(reader).is_some_and(|view| graph.arrays[view].is_view());
+            }
+        }
+    }
+    Ok(())
 }

@@ -38,6 +38,8 @@ pub enum Reason {
     EarlyReturn,
     #[error("its last use is in a loop, where DaCe before 2.0 would free it in the first round")]
     FreedInLoop,
+    #[error("DaCe before 2.0 may free it in state {0} while a kernel or copy there has yet to read it")]
+    FreedBeforeRead(String),
     #[error("DaCe before 2.0 would not free it on every path")]
     NotFreed,
     #[error("its graph is too intricate to prove that it carries no value from an earlier call")]

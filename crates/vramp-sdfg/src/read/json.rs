@@ -56,6 +56,8 @@ pub struct Attributes<'a> {
     pub schedule: Leaf<'a>,
     pub symbol_mapping: Leaf<'a>,
     pub code: Leaf<'a>,
+    pub beta: Leaf<'a>,
+    pub identity: Leaf<'a>,
 }
 
 pub type Leaf<'a> = Option<&'a RawValue>;

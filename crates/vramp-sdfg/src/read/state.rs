@@ -65,7 +65,15 @@ impl<'a> Reader<'a> {
                 NodeKind::Nested { graph: 0, symbol_mapping }
             }
             "Tasklet" => NodeKind::Tasklet { code: self.code(attributes.code)?.unwrap_or_default() },
-            other => NodeKind::Library { class: element.classpath.take().unwrap_or_else(|| other.into()) },
+            other => {
+                // A product keeps `beta` times its old output, and a reduction with no identity starts from it.
+                let is_zero = |beta: &RawValue| beta.get().trim_matches('"').parse() == Ok(0.0);
+                let is_reduction = element.classpath.as_deref().unwrap_or(other).contains("Reduce");
+                let has_identity =
+                    attributes.identity.is_some_and(|it| !matches!(it.get(), "null" | "\"None\""));
+                let accumulates = !attributes.beta.is_none_or(is_zero) || is_reduction && !has_identity;
+                NodeKind::Library { accumulates }
+            }
         };
         // The outer label of a map also lists its ranges.
         let label = match self.code(attributes.label)? {

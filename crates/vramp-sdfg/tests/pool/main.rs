@@ -138,6 +138,9 @@ fn symbols_change_as_the_program_runs() {
     assert_eq!(kept(&program(&["N"], moved)), stale());
     let resized = machine(vec![write("0"), read("0")], &[(0, 1, "N := 5")]);
     assert_eq!(kept(&program(&["N"], resized)), Some(Reason::SizeVaries));
+    let mut strided = program(&["N"], machine(vec![write("0"), read("0")], &[(0, 1, "M := 5")]));
+    strided["attributes"]["_arrays"]["t"]["attributes"]["strides"] = json!(["M"]);
+    assert_eq!(kept(&strided), Some(Reason::SizeVaries));
     let skips = machine(vec![write("k"), empty()], &[(0, 1, "k := k + 1")]);
     assert_eq!(before_reading_all(repeat(LEVELS, vec![skips])), stale());
 }
@@ -225,6 +228,35 @@ fn arrays_stay_where_dace_would_generate_wrong_code() {
     let fork =
         machine(vec![write(ALL), read(ALL), empty()], &[(0, 1, "M > 0"), (0, 2, "M <= 0"), (1, 2, "")]);
     assert_eq!(from_dace_1(program(&["N"], fork)), Some(Reason::NotFreed));
+}
+
+#[test]
+fn an_array_stays_if_dace_1_would_free_it_before_a_reader() {
+    // Nodes 1 and 3 are the array, with a copy and a kernel between them. Nodes 4 and 6 open kernels.
+    let program = |early: usize, is_ordered: bool| {
+        let map = || {
+            node(
+                "MapEntry",
+                json!({"params": ["i"], "range": {"ranges": [{"start": "0", "end": "0", "step": "1"}]}}),
+            )
+        };
+        let (exit, mut nodes) = (|| node("MapExit", json!({})), ["u", "t", "u", "t"].map(access).to_vec());
+        nodes.extend([map(), exit(), map(), exit(), access("v")]);
+        let link = |from, to, memlet| edge((from, ""), (to, ""), memlet);
+        let mut edges = vec![link(1, 2, "t[0]"), link(2, 3, "t[1]"), link(3, 4, "t[1]"), link(4, 5, "")];
+        edges.extend([link(0, 1, "t[0]"), link(early, 6, "t[0]"), link(6, 7, "")]);
+        edges.extend((early == 8).then(|| edge((1, ""), (8, "views"), "t[0]")));
+        edges.extend((early == 8).then(|| link(8, 3, "")));
+        edges.extend(is_ordered.then(|| link(7, 3, "")));
+        let mut program = program(&["N"], chain(vec![write(ALL), state(nodes, edges)]));
+        program["attributes"]["_arrays"]["v"] = array("ArrayView", &["1"], &["1"]);
+        program
+    };
+    for early in [1, 8] {
+        assert_eq!(from_dace_1(program(early, false)), Some(Reason::FreedBeforeRead("s".into())));
+        assert_eq!((from_dace_1(program(early, true)), kept(&program(early, false))), (None, None));
+    }
+    assert_eq!(from_dace_1(program(3, false)), None);
 }
 
 #[test]

@@ -113,6 +113,35 @@ fn conditions_and_assignments_read_arrays() {
 }
 
 #[test]
+fn indices_read_arrays() {
+    let inner = graph(json!({"x": argument("10")}), sequence(vec![read("x")]));
+    let nested = call(inner, json!({}), &["x[a[0]]"], &[]);
+    for user in [read("x[a[0]]"), write("x[0:a]"), map("Default", "0:9", ["x", "x[a[i]]", "x"], None), nested]
+    {
+        assert_eq!(live(vec![write("a"), idle(), user, idle()]), 0..3);
+    }
+}
+
+#[test]
+fn a_library_node_may_add_to_its_output() {
+    let cases = [
+        ("Gemm", json!({"beta": 0.0}), false),
+        ("Gemm", json!({"beta": "0"}), false),
+        ("Gemm", json!({"beta": 1}), true),
+        ("MatMul", json!({"beta": "b"}), true),
+        ("Reduce", json!({"identity": "0"}), false),
+        ("Reduce", json!({"identity": null}), true),
+    ];
+    for (class, attributes, is_carried) in cases {
+        let mut state = State::default();
+        let node = state.node(class, attributes.clone());
+        state.around(node, &["x"], &["a"]);
+        let found = live(vec![repeat(vec![idle(), state.done(), read("a"), idle()])]);
+        assert_eq!(found, if is_carried { 0..4 } else { 1..3 }, "{class} {attributes}");
+    }
+}
+
+#[test]
 fn views_and_references_keep_their_arrays_alive() {
     let alias = |array: &str, name: &str, connector: &str| {
         let mut state = State::default();
