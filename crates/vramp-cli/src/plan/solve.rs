@@ -34,8 +34,11 @@ pub fn search(problem: &Problem, capacity: Option<u64>, clock: Clock) -> Result<
     let buffers = problem.lifetimes();
     // The search leaves out buffers that are never live, but the block must hold those too.
     let largest = buffers.iter().map(|buffer| buffer.size).max().unwrap_or(0);
+    let began = Instant::now();
     let search = Search::new(buffers, capacity);
-    let kept_back = TIME_TO_END.min(clock.limit / 4) + TIME_PER_BUFFER * buffers.len() as u32;
+    // A quick plan runs to its end, and takes about as long as the first one did.
+    let kept_back =
+        began.elapsed() + TIME_TO_END.min(clock.limit / 4) + TIME_PER_BUFFER * buffers.len() as u32;
     let is_hopeless = capacity.is_some_and(|capacity| largest > capacity);
     let is_late = || is_hopeless || clock.start.elapsed() + kept_back >= clock.limit;
     thread::scope(|scope| {

@@ -6,6 +6,9 @@ use std::ops::Range;
 use super::Open;
 use crate::offsets::search::part::{Block, Part};
 
+/// Passes in which floating blocks rise step by step. Nearly always they are at rest by then.
+const PASSES: u32 = 8;
+
 pub struct Bounds {
     /// The sections of the blocks that were last tightened.
     pub span: Range<usize>,
@@ -99,10 +102,14 @@ impl Bounds {
 }
 
 /// Puts each floating block on the lowest top that it could rest on. It fails if one would fit in the hole
-/// beneath itself, which also ends any chase upwards between blocks that float on each other.
+/// beneath itself.
 fn lift(blocks: &[Block], open: &mut [Open]) -> bool {
-    let mut has_moved = true;
+    let (mut has_moved, mut passes) = (true, 0);
     while std::mem::take(&mut has_moved) {
+        passes += 1;
+        if passes > PASSES && !settle(blocks, open) {
+            return false;
+        }
         for at in 0..open.len() {
             let one = open[at];
             if !one.floats() {
@@ -121,4 +128,53 @@ fn lift(blocks: &[Block], open: &mut [Open]) -> bool {
         }
     }
     true
+}
+
+/// Small blocks that float on each other beside a tall one would chase each other up to its top. This puts them
+/// where that ends, the lowest first, as in a search for shortest paths. It fails if some have nothing to rest on.
+fn settle(blocks: &[Block], open: &mut [Open]) -> bool {
+    let (floating, mut settled): (Vec<_>, Vec<_>) = (0..open.len()).partition(|&at| open[at].floats());
+    let mut floating = Vec::from_iter(floating.into_iter().map(|at| (i64::MAX, at)));
+    loop {
+        for below in settled.drain(..).map(|at| open[at]) {
+            for (lowest, at) in &mut floating {
+                let one = open[*at];
+                if one.start < below.end && below.start < one.end {
+                    let top = one.least.max(below.least + below.size);
+                    *lowest = blocks[one.block as usize].aligned(top).min(*lowest);
+                }
+            }
+        }
+        let Some(next) = (0..floating.len()).min_by_key(|&next| floating[next]) else { return true };
+        let (lowest, at) = floating.swap_remove(next);
+        if lowest == i64::MAX {
+            return false;
+        }
+        open[at].least = lowest;
+        settled.push(at);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_blocks_beside_a_tall_one_rise_to_its_top_at_once() {
+        let tall = 1 << 60;
+        let block =
+            |size, alignment| Block { start: 0, end: 1, size, alignment, bytes: size as u64, index: 0 };
+        let blocks = [block(tall + 1, 1), block(1, 2), block(3, 1)];
+        let mut open = [(0, 0), (1, 1), (2, 1)].map(|(block, least)| Open {
+            support: 0,
+            least,
+            size: blocks[block as usize].size,
+            block,
+            start: 0,
+            end: 1,
+        });
+        assert!(lift(&blocks, &mut open));
+        assert_eq!(open.map(|one| one.least), [0, tall + 2, tall + 1]);
+        assert!(!settle(&blocks, &mut open[1..]));
+    }
 }
