@@ -11,10 +11,22 @@ pub fn label(site: &Site) -> String {
     let name = demangled(&site.name).unwrap_or_else(|| site.name.clone());
     let file = site.file.rsplit_once("-packages/").map_or(&*site.file, |(_, within)| within);
     match (file, site.line) {
-        ("" | "??", _) | (_, 0) if !file.ends_with(".py") => name,
+        ("" | "??", _) | (_, 0) if !file.ends_with(".py") => without_parameters(&name).to_owned(),
         (file, 0) => format!("{file} in {name}"),
         (file, line) => format!("{file}:{line} in {name}"),
     }
+}
+
+/// A native frame comes with its parameters' types, which bury its name.
+fn without_parameters(name: &str) -> &str {
+    let (Some(end), mut depth) = (name.rfind(')'), 0) else { return name };
+    let start = name[..=end].rfind(|c| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
+    });
+    let is_last =
+        name[end + 1..].is_empty() || name[end + 1..].starts_with(" [clone") || &name[end + 1..] == " const";
+    start.filter(|&start| is_last && name[..start].contains("::")).map_or(name, |start| &name[..start])
 }
 
 fn demangled(name: &str) -> Option<String> {
@@ -44,7 +56,16 @@ mod tests {
         let cases = [
             ("step", "/job/train.py", 12, "/job/train.py:12 in step"),
             ("f", "/env/site-packages/torch/optim/adam.py", 0, "torch/optim/adam.py in f"),
-            ("MmBackward0::apply()", "??", 0, "MmBackward0::apply()"),
+            ("MmBackward0::apply()", "??", 0, "MmBackward0::apply"),
+            (
+                "at::(anonymous namespace)::f(at::(anonymous namespace)::A, bool) [clone .isra.0]",
+                "??",
+                0,
+                "at::(anonymous namespace)::f",
+            ),
+            ("at::(anonymous namespace)::f", "", 0, "at::(anonymous namespace)::f"),
+            ("copy (to host)", "", 0, "copy (to host)"),
+            ("a::b)", "", 0, "a::b)"),
             ("_ZN4heat4stepIfEEvPT_i", "", 0, "heat::step<float>"),
             ("_Z!", "", 0, "_Z!"),
         ];
