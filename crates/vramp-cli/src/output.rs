@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use rustix::fs::{Access, access};
 use serde::Serialize;
 
@@ -46,6 +46,16 @@ pub fn printable(text: &str) -> String {
 /// Whether `path` names standard output, which then has no room for a report as well.
 pub fn is_stdout(path: &Path) -> bool {
     ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path == Path::new(name))
+}
+
+/// Refuses to write to `to` if that is the `input`, under any name.
+pub fn spare_input(input: &Path, to: &Path) -> Result<()> {
+    let input = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
+    let identity =
+        |path| fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|it| (it.dev(), it.ino()));
+    let is_input = !is_stdout(to) && identity(to).is_some_and(|to| Some(to) == identity(input));
+    ensure!(!is_input, "the result would replace {}, its own input; write it elsewhere", to.display());
+    Ok(())
 }
 
 /// Replaces the file at `path`, or where it links to, in one step: after any failure the old one is

@@ -67,6 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (clock, name) = (Clock { start: Instant::now(), limit: args.time_limit }, input::name(&args.file));
     let fills_stdout = args.output.as_deref().is_some_and(output::is_stdout);
     ensure!(!(fills_stdout && args.json), "--json and -o both want standard output; give -o a file");
+    args.output.iter().try_for_each(|to| output::spare_input(&args.file, to))?;
 
     let (table, origin) = buffers::read(&args).with_context(|| name.clone())?;
     let csv::Table { problem, offsets: fixed, notices } = table;

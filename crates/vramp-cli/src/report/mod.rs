@@ -7,9 +7,7 @@ mod sdfg;
 mod text;
 mod trace;
 
-use std::fs;
 use std::io::{self, IsTerminal};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -162,10 +160,7 @@ fn files(args: &mut Args) -> Result<(PathBuf, PathBuf)> {
         );
     }
     let to = page.or(args.output.take()).unwrap_or_else(|| "-".into());
-    let identity =
-        |path| fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|it| (it.dev(), it.ino()));
-    let is_input = identity(&to).is_some_and(|to| Some(to) == identity(&file));
-    ensure!(!is_input, "the report would replace {}, its own input; write it elsewhere", to.display());
+    output::spare_input(&file, &to)?;
     Ok((file, to))
 }
 

@@ -44,6 +44,13 @@ fn a_plan_is_printed_written_and_read_back() {
 }
 
 #[test]
+fn a_plan_does_not_replace_its_input() {
+    let machine = machine();
+    assert_refused(1, &mut machine.vramp(&["plan", "t.csv", "-o", "./t.csv"]), "its own input");
+    assert_eq!(fs::read_to_string(machine.path("t.csv")).unwrap(), TABLE);
+}
+
+#[test]
 fn offsets_are_aligned_as_asked() {
     let arguments = ["plan", "t.csv", "--alignment", "1KiB", "--time-limit", "0.2"];
     let (figures, _) = ends_with_json(0, &mut machine().vramp(&arguments));
