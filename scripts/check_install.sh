@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit in each way that docs/install.md gives, removes the sources, and checks
-# that each `vramp` still runs a program, and that the Python package finds its library. Each way is a
-# release build, so this takes minutes.
+# that each `vramp` still runs a program and its demo, that the Python package finds its library, and that
+# a C program builds through CMake. Each way is a release build, so this takes minutes.
 #
 #     scripts/check_install.sh [wheel] [pip] [cargo]
 set -euo pipefail
@@ -19,8 +19,8 @@ for way in "${ways[@]}"; do
     case $way in
     wheel)
         python3 -m venv wheel
-        wheel/bin/pip wheel --quiet --wheel-dir dist ./source
-        wheel/bin/pip install --quiet --no-index dist/vramp-*.whl
+        source/scripts/build_wheel.sh dist
+        wheel/bin/pip install --quiet --no-index dist/vramp-*manylinux_2_28*.whl
         ;;
     pip)
         python3 -m venv pip
@@ -35,6 +35,11 @@ for way in "${ways[@]}"; do
         ;;
     esac
 done
+# The C example and its CMake file, as the manual shows them.
+mkdir example
+example() { awk -v fence="\`\`\`$1" '$0 ~ "^" fence "( |$)" { on = 1; next } on && /^```/ { exit } on' source/docs/library.md; }
+example c >example/load.c
+example cmake >example/CMakeLists.txt
 rm -rf source
 
 # An empty driver gets past the launcher's check on a machine without a GPU.
@@ -62,6 +67,17 @@ for way in "${ways[@]}"; do
     HOME=$(realpath "$way/home") LD_LIBRARY_PATH=$work/driver "$way/bin/vramp" run --quiet -- "$python" program.py
     if [[ $way != cargo ]]; then
         HOME=$(realpath "$way/home") VRAMP_BACKEND=cpu "$way/bin/python" package.py
+    fi
+    (cd "$way" && export HOME=$PWD/home && bin/vramp demo --cpu >/dev/null && bin/vramp sdk --prefix sdk >/dev/null)
+    cmake -S example -B "$way/build" -DCMAKE_PREFIX_PATH="$work/$way/sdk" >/dev/null
+    cmake --build "$way/build" >/dev/null
+    VRAMP_BACKEND=cpu "$way/build/load" program.py
+    if [[ $way == wheel ]]; then
+        # maturin checks the command, but cannot see the libraries inside it.
+        newest=$(find wheel/home wheel/sdk -type f -name '*.so*' -exec objdump -T {} + |
+            grep -o 'GLIBC_[0-9.]*' | sort -uV | tail -1)
+        [[ $(printf '%s\n' "$newest" GLIBC_2.28 | sort -V | tail -1) == GLIBC_2.28 ]] ||
+            { echo "check_install.sh: the wheel's libraries need $newest" >&2; exit 1; }
     fi
     echo "works: $way"
 done
