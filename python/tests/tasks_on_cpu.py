@@ -82,7 +82,7 @@ def check_callbacks_supply_host_memory(tasks):
         given.append(bytearray(nbytes))
         return given[-1]
 
-    x = tasks.empty(4, allocate=allocate, release=released.append)
+    x = tasks.empty(4, allocate=allocate, deallocate=released.append)
     tasks.submit(lambda x: x.fill(3), x.write())
     tasks.wait()
     assert not given

@@ -72,7 +72,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "tasks_submit": (c_uint64, c_void_p, c_size_t),
     "data_create": (c_uint64, c_char_p, c_uint64, POINTER(c_uint64)),
     "data_register": (c_uint64, c_char_p, c_uint64, c_void_p, POINTER(c_uint64)),
-    "data_create_with": (c_uint64, c_char_p, c_uint64, c_void_p, POINTER(c_uint64)),
+    "data_create_with": (c_uint64, c_char_p, c_uint64, c_void_p, c_size_t, POINTER(c_uint64)),
     "data_push": (c_uint64, c_uint64),
     "data_fetch": (c_uint64, c_uint64, POINTER(c_void_p)),
     "data_destroy": (c_uint64, c_uint64),

@@ -16,7 +16,7 @@ def configure(
     host: int | str | None = None,
     disk: str | os.PathLike[str] | None = None,
     policy: Literal["predict", "lru"] | None = None,
-    backend: Literal["cuda", "cpu"] | None = None,
+    backend: Literal["cuda", "hip", "cpu"] | None = None,
     devices: Sequence[int] | str | None = None,
     graph_cache: int | str | None = None,
 ) -> None:
@@ -50,7 +50,7 @@ def size_of(name: str, size: int | str) -> int:
 
 
 def backend() -> str:
-    """Either "cuda" or "cpu"."""
+    """One of "cuda", "hip" and "cpu"."""
     return str(result(c_char_p, native().backend).decode())
 
 

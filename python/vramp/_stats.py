@@ -13,7 +13,7 @@ ALL_DEVICES = -1
 
 @dataclasses.dataclass(frozen=True)
 class Stats:
-    """The figures of `vramp run --stats`, under the same names. Later versions add fields."""
+    """The main figures of `vramp run --stats`, under the same names. Later versions add fields."""
 
     budget_bytes: int
     host_limit_bytes: int

@@ -50,7 +50,7 @@ const char *vramp_version(void);
  *   "disk"     "DIR" or "DIR:SIZE"         VRAMP_DISK, or no disk tier
  *   "policy"   as `vramp run --policy`     VRAMP_POLICY, or "predict"
  *   "graph_cache"  a size, or "0" for none  VRAMP_GRAPH_CACHE, or "512MiB"
- *   "backend"  "cuda" or "cpu"             VRAMP_BACKEND, or "cuda"
+ *   "backend"  "cuda", "hip" or "cpu"      VRAMP_BACKEND, or that of the machine's GPU
  *   "devices"  "0,0,1": each one's GPU     VRAMP_DEVICES, or one for each GPU
  *
  * Under `vramp run`, an option that its user gave wins, and the call succeeds without effect.
@@ -58,17 +58,17 @@ const char *vramp_version(void);
  * The "cpu" back end needs no GPU. Its addresses are plain pointers, usable while they are pinned. */
 vramp_status vramp_configure(const char *key, const char *value);
 
-/* "cuda" or "cpu", as a static string. */
+/* "cuda", "hip" or "cpu", as a static string. */
 vramp_status vramp_backend(const char **name);
 
 /* 1 if vramp sees the program's kernels, as under `vramp run`, so that they need no pins; else 0.
  * It is 0 if two devices share a GPU, since `vramp run` pages only the first for the program. */
 vramp_status vramp_sees_launches(int *sees);
 
-/* The number of devices. With the "cuda" back end and no GPU, it is an error. */
+/* The number of devices. With no GPU, and another back end than "cpu", it is an error. */
 vramp_status vramp_device_count(int *count);
 
-/* The CUDA ordinal of a device's GPU, or -1 on the "cpu" back end. */
+/* The driver's number for a device's GPU, or -1 on the "cpu" back end. */
 vramp_status vramp_device_ordinal(int device, int *ordinal);
 
 /* The budget */
@@ -243,7 +243,7 @@ vramp_status vramp_plan_close(vramp_plan plan);
  * returns, but keep no executable of your own of one with memory or conditional nodes.
  * `buffers` point into the `count` vramp buffers that it uses, which stay in place until it has run.
  * Pinned ones need not be listed, nor any under `vramp run`. */
-vramp_status vramp_graph_launch(int device, void *cuda_graph, void *const *buffers, size_t count,
+vramp_status vramp_graph_launch(int device, void *graph, void *const *buffers, size_t count,
                                 vramp_stream stream);
 
 /* Changes the cap on a device's graph cache, and evicts what is then too much. 0 turns it off. */
@@ -277,6 +277,11 @@ typedef struct vramp_stats {
     uint64_t graph_nodes; /* in the graph cache now */
     uint64_t graph_bytes; /* their device and host memory, estimated */
     uint64_t peak_graph_bytes;
+    uint64_t file_read_bytes; /* from your files, on request or for file-backed buffers */
+    uint64_t file_written_bytes;
+    uint64_t file_cached_bytes; /* of those read, what the page cache had */
+    uint64_t gds_read_bytes;    /* of those read, what went through GPUDirect Storage */
+    uint64_t gds_written_bytes;
 } vramp_stats;
 
 /* Fills the first `size` bytes of `stats`: pass sizeof(vramp_stats). Fields that it lacks read 0. */
@@ -337,9 +342,10 @@ typedef struct vramp_allocator {
     void (*release)(void *user); /* NULL, or called exactly once, last, even if the data is refused */
 } vramp_allocator;
 
-/* Makes temporary data whose host memory, whenever it needs any, comes from you. `allocator` is copied. */
+/* Makes temporary data whose host memory, whenever it needs any, comes from you. `allocator` is copied:
+ * start it from zeros, and pass sizeof(vramp_allocator). */
 vramp_status vramp_data_create_with(vramp_tasks tasks, const char *name, uint64_t bytes,
-                                    const vramp_allocator *allocator, vramp_data *data);
+                                    const vramp_allocator *allocator, size_t size, vramp_data *data);
 
 /* Has the data copied to host memory after the tasks so far. It does not wait. */
 vramp_status vramp_data_push(vramp_tasks tasks, vramp_data data);

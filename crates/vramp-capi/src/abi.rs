@@ -36,57 +36,6 @@ pub struct RawPart {
     pub bytes: u64,
 }
 
-/// What vramp holds and has done. Sizes are in bytes.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// The VRAM budget.
-    pub budget_bytes: u64,
-    /// The cap on pinned host memory.
-    pub host_limit_bytes: u64,
-    /// The number of allocations.
-    pub allocations: u64,
-    /// The sizes of live buffers.
-    pub live_bytes: u64,
-    /// The most that was live at once.
-    pub peak_live_bytes: u64,
-    /// The VRAM held.
-    pub held_bytes: u64,
-    /// The most VRAM held at once.
-    pub peak_held_bytes: u64,
-    /// The pinned host memory held.
-    pub host_bytes: u64,
-    /// The most of that at once.
-    pub peak_host_bytes: u64,
-    /// Buffers that cannot be paged now.
-    pub pinned_bytes: u64,
-    /// Paged into VRAM.
-    pub bytes_in: u64,
-    /// Paged out of VRAM.
-    pub bytes_out: u64,
-    /// Read from disk by the pager.
-    pub disk_read_bytes: u64,
-    /// Written to disk by the pager.
-    pub disk_written_bytes: u64,
-    /// The time spent waiting for pages.
-    pub stall_seconds: f64,
-    /// Graph launches that used an executable again, updated or not.
-    pub graph_hits: u64,
-    /// Graph launches that needed a new one.
-    pub graph_misses: u64,
-    /// The hits that changed their executable's parameters.
-    pub graph_updates: u64,
-    /// Executables that left the graph cache to make room.
-    pub graph_evictions: u64,
-    /// The nodes in the graph cache.
-    pub graph_nodes: u64,
-    /// The device and host memory that those are estimated to take.
-    pub graph_bytes: u64,
-    /// The most of that at once.
-    pub peak_graph_bytes: u64,
-}
-
 pub(crate) fn null(name: &str) -> Error {
     Error::invalid(format!("`{name}` is NULL; pass a valid pointer"))
 }
@@ -123,6 +72,31 @@ pub(crate) unsafe fn items<'a, T>(pointer: *const T, count: usize, name: &str) -
         // SAFETY: as the caller promises.
         _ => Ok(unsafe { std::slice::from_raw_parts(pointer, count) }),
     }
+}
+
+/// Reads a `vramp_{name}` of `size` bytes, which may be a later version's. The second result fails if that
+/// sets fields which this one lacks.
+///
+/// # Safety
+/// The pointer must be null, or the start of `size` bytes that outlive the result.
+#[inline]
+pub(crate) unsafe fn sized<'a, T>(pointer: *const T, size: usize, name: &str) -> Result<(&'a T, Result<()>)> {
+    /// No later version's struct is larger.
+    const LARGEST: usize = 4096;
+    if !(size_of::<T>()..=LARGEST).contains(&size) {
+        return Err(Error::invalid(format!("{size} is no size of vramp_{name}; pass sizeof(vramp_{name})")));
+    }
+    // SAFETY: as the caller promises.
+    let (given, newer) = unsafe {
+        let given = pointer.as_ref().ok_or_else(|| null(name))?;
+        (given, std::slice::from_raw_parts(pointer.add(1).cast::<u8>(), size - size_of::<T>()))
+    };
+    let known = newer.iter().all(|&byte| byte == 0).then_some(()).ok_or_else(|| {
+        let text =
+            format!("this {name} sets fields that only a later vramp knows; upgrade vramp, or leave them 0");
+        Error::Refused(VRAMP_ERROR_UNAVAILABLE, text)
+    });
+    Ok((given, known))
 }
 
 /// Fills the first `size` bytes of a struct of figures, with zeros past those that this version knows.

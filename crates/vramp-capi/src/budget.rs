@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 
-use crate::abi::{Stats, VRAMP_ALL_DEVICES, fill, out};
+use crate::abi::{VRAMP_ALL_DEVICES, fill, out};
 use crate::error::c_string;
 use crate::figures::Figures;
-use crate::{Error, Result, devices};
+use crate::{Error, RawStats, Result, devices};
 
 thread_local!(static JSON: RefCell<CString> = RefCell::default());
 
@@ -15,18 +15,6 @@ fn figures(device: c_int) -> Result<Figures> {
         VRAMP_ALL_DEVICES => Figures::of(&devices::started()?),
         _ => Figures { total: devices::get(device)?.runtime.stats(), devices: Vec::new() },
     })
-}
-
-fn promised(all: vramp_runtime::Stats) -> Stats {
-    macro_rules! copied {
-        ($($field:ident)*) => { Stats { $($field: all.$field),* } };
-    }
-    copied!(
-        budget_bytes host_limit_bytes allocations live_bytes peak_live_bytes held_bytes peak_held_bytes
-        host_bytes peak_host_bytes pinned_bytes bytes_in bytes_out disk_read_bytes disk_written_bytes
-        stall_seconds graph_hits graph_misses graph_updates graph_evictions graph_nodes graph_bytes
-        peak_graph_bytes
-    )
 }
 
 exports! {
@@ -51,8 +39,8 @@ exports! {
     }
 
     /// Fills as much of the statistics as the caller knows of.
-    fn vramp_get_stats(device: c_int, stats: *mut Stats, size: usize) {
-        fill(stats, size, "vramp_stats", || Ok(promised(figures(device)?.total)))?;
+    fn vramp_get_stats(device: c_int, stats: *mut RawStats, size: usize) {
+        fill(stats, size, "vramp_stats", || Ok(figures(device)?.total.into()))?;
     }
 
     /// Gives all statistics as JSON.

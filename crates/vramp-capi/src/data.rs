@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use vramp_device::Addr;
 use vramp_runtime::tasks::{DataId, Home};
 
-use crate::abi::{name_or_unnamed, null, out};
+use crate::abi::{name_or_unnamed, null, out, sized};
 use crate::callbacks::{Allocator, User};
 use crate::task_abi::{RawAllocator, RawData, RawTasks};
 use crate::{Result, queues};
@@ -43,9 +43,10 @@ exports! {
     }
 
     /// Makes temporary data whose host memory comes from callbacks.
-    fn vramp_data_create_with(tasks: RawTasks, name: *const c_char, bytes: u64, allocator: *const RawAllocator, data: *mut RawData) {
-        let given = allocator.as_ref().ok_or_else(|| null("allocator"))?;
+    fn vramp_data_create_with(tasks: RawTasks, name: *const c_char, bytes: u64, allocator: *const RawAllocator, size: usize, data: *mut RawData) {
+        let (given, known) = sized(allocator, size, "allocator")?;
         let user = User::new(tasks, given.user, given.release);
+        known?;
         let allocate = given.allocate.ok_or_else(|| null("allocate"))?;
         let deallocate = given.deallocate.ok_or_else(|| null("deallocate"))?;
         create(tasks, name, bytes, Home::Callbacks(Box::new(Allocator { allocate, deallocate, user })), data)?;

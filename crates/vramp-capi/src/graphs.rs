@@ -12,7 +12,7 @@ use crate::devices;
 exports! {
     /// Launches a CUDA graph through a device's cache.
     fn vramp_graph_launch(device: c_int, graph: *mut c_void, buffers: *const *mut c_void, count: usize, stream: RawStream) {
-        (!graph.is_null()).then_some(()).ok_or_else(|| null("cuda_graph"))?;
+        (!graph.is_null()).then_some(()).ok_or_else(|| null("graph"))?;
         (count == 0 || !buffers.is_null()).then_some(()).ok_or_else(|| null("buffers"))?;
         let device = devices::get(device)?;
         let used = (0..count).map(|index| match *buffers.add(index) as Addr {

@@ -11,7 +11,8 @@ use vramp_runtime::without_signals;
 
 use crate::abi::{fill, items, out};
 use crate::devices::{self, Device, Kind};
-use crate::task_abi::{RawTasks, TaskStats};
+use crate::raw_stats::RawTaskStats;
+use crate::task_abi::RawTasks;
 use crate::{Error, Result, callbacks};
 
 const MOST_DEVICES: usize = 64;
@@ -124,13 +125,6 @@ pub(crate) fn halt() {
     }
 }
 
-fn promised(all: vramp_runtime::tasks::TaskStats) -> TaskStats {
-    macro_rules! copied {
-        ($($field:ident)*) => { TaskStats { $($field: all.$field),* } };
-    }
-    copied!(tasks failed_tasks bytes_to_device bytes_to_host bytes_between_devices host_bytes peak_host_bytes)
-}
-
 exports! {
     /// Makes a queue of tasks.
     fn vramp_tasks_create(devices: *const c_int, count: usize, tasks: *mut RawTasks) {
@@ -149,7 +143,7 @@ exports! {
     }
 
     /// Fills as much of its statistics as the caller knows of.
-    fn vramp_tasks_get_stats(tasks: RawTasks, stats: *mut TaskStats, size: usize) {
-        fill(stats, size, "vramp_task_stats", || Ok(promised(get(tasks)?.tasks.stats())))?;
+    fn vramp_tasks_get_stats(tasks: RawTasks, stats: *mut RawTaskStats, size: usize) {
+        fill(stats, size, "vramp_task_stats", || Ok(get(tasks)?.tasks.stats().into()))?;
     }
 }

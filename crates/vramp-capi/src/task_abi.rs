@@ -56,24 +56,3 @@ pub struct RawTask {
     pub place: c_int,
     pub device: c_int,
 }
-
-/// What a queue of tasks has done. Sizes are in bytes, and paging is not counted.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TaskStats {
-    /// The number of tasks.
-    pub tasks: u64,
-    /// Those that failed or were skipped.
-    pub failed_tasks: u64,
-    /// Copied from host memory to a device.
-    pub bytes_to_device: u64,
-    /// Copied from a device to host memory.
-    pub bytes_to_host: u64,
-    /// Copied from one device to another.
-    pub bytes_between_devices: u64,
-    /// The host memory taken for copies of data.
-    pub host_bytes: u64,
-    /// The most of that at once.
-    pub peak_host_bytes: u64,
-}

@@ -11,9 +11,6 @@ use crate::queues::{self, Queue};
 use crate::task_abi::*;
 use crate::{Error, Result};
 
-/// No later version's task is larger.
-const LARGEST_TASK: usize = 4096;
-
 fn access(&RawAccess { data, mode }: &RawAccess) -> Result<(DataId, Access)> {
     let access = match mode {
         VRAMP_READ => Access::Read,
@@ -33,18 +30,11 @@ fn access(&RawAccess { data, mode }: &RawAccess) -> Result<(DataId, Access)> {
 /// # Safety
 /// The task must be null, or `size` bytes that are as `vramp.h` says.
 unsafe fn take(tasks: RawTasks, task: *const RawTask, size: usize) -> Result<(Arc<Queue>, Task)> {
-    if !(size_of::<RawTask>()..=LARGEST_TASK).contains(&size) {
-        return Err(Error::invalid(format!("{size} is no size of vramp_task; pass sizeof(vramp_task)")));
-    }
     // SAFETY: as the caller promises.
     unsafe {
-        let given = task.as_ref().ok_or_else(|| null("task"))?;
+        let (given, known) = sized(task, size, "task")?;
         let mut user = User::new(tasks, given.user, given.release);
-        let newer = std::slice::from_raw_parts(task.add(1).cast::<u8>(), size - size_of::<RawTask>());
-        if newer.iter().any(|&byte| byte != 0) {
-            let text = "this task sets fields that only a later vramp knows; upgrade vramp, or leave them 0";
-            return Err(Error::Refused(VRAMP_ERROR_UNAVAILABLE, text.into()));
-        }
+        known?;
         user.copy(given.user_bytes)?;
         let (queue, body) = (queues::get(tasks)?, given.body.ok_or_else(|| null("body"))?);
         let place = match given.place {

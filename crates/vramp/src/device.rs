@@ -21,7 +21,7 @@ pub struct Device {
 }
 
 impl Device {
-    /// The number of devices. With the `cuda` back end and no GPU, it is an error.
+    /// The number of devices. With no GPU, and another back end than `cpu`, it is an error.
     pub fn count() -> Result<u32> {
         // SAFETY: the call only writes its result.
         unsafe { get(|count| c::vramp_device_count(count)) }.map(|count| count as u32)
@@ -32,7 +32,7 @@ impl Device {
         let beyond =
             |_| Error::invalid(format!("there is no device {number}; count them with Device::count"));
         let device = Device { number: number.try_into().map_err(beyond)? };
-        device.cuda_ordinal().map(|_| device)
+        device.ordinal().map(|_| device)
     }
 
     /// Its number.
@@ -40,8 +40,8 @@ impl Device {
         self.number as u32
     }
 
-    /// The CUDA ordinal of its GPU, if it is on one.
-    pub fn cuda_ordinal(self) -> Result<Option<u32>> {
+    /// The driver's number for its GPU, if it is on one.
+    pub fn ordinal(self) -> Result<Option<u32>> {
         // SAFETY: the call only writes its result.
         unsafe { get(|ordinal| c::vramp_device_ordinal(self.number, ordinal)) }.map(|at| at.try_into().ok())
     }
@@ -95,7 +95,7 @@ impl Device {
 
 pub(crate) fn stats_of(device: c_int) -> Result<Stats> {
     // SAFETY: the call fills as many bytes as it is told.
-    unsafe { get(|stats| c::vramp_get_stats(device, stats, size_of::<Stats>())) }
+    unsafe { get(|stats: *mut Stats| c::vramp_get_stats(device, stats.cast(), size_of::<Stats>())) }
 }
 
 pub(crate) fn json_of(device: c_int) -> Result<String> {

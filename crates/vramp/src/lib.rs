@@ -26,6 +26,7 @@ mod error;
 mod file;
 mod graph_cache;
 mod reduce;
+mod stats;
 mod stream;
 pub mod tasks;
 
@@ -38,19 +39,20 @@ pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
 use error::{check, get};
 pub use file::{File, Part};
+pub use reduce::{Op, Type};
+pub use stats::Stats;
 pub use stream::Stream;
 #[doc(inline)]
 pub use tasks::{Data, Tasks};
 use vramp_capi as c;
-pub use vramp_capi::{Op, Stats, Type};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
 struct Manual;
 
 /// Sets `vram`, `host`, `disk`, `policy`, `graph_cache`, `backend` or `devices`, before any device has
-/// started. Values are written as for `vramp run`, whose own flags win. `backend` is `cuda` or `cpu`, and
-/// `devices` lists the GPU of each device, such as `0,0,1`.
+/// started. Values are written as for `vramp run`, whose own flags win. `backend` is `cuda`, `hip` or `cpu`,
+/// and `devices` lists the GPU of each device, such as `0,0,1`.
 ///
 /// ```
 /// let error = vramp::configure("vram", "lots").unwrap_err();
@@ -68,7 +70,7 @@ pub fn version() -> String {
     unsafe { copied(c::vramp_version()) }
 }
 
-/// `"cuda"` or `"cpu"`.
+/// `"cuda"`, `"hip"` or `"cpu"`.
 pub fn backend() -> Result<String> {
     // SAFETY: the call gives a static C string.
     unsafe { get(|name| c::vramp_backend(name)).map(|name| copied(name)) }

@@ -1,6 +1,53 @@
 //! Element-wise reductions of buffers.
 
-use crate::{Buffer, Error, Op, Result, Type, c, check};
+use crate::{Buffer, Error, Result, c, check};
+
+/// Declares an enum whose variants stand for those of the same names behind the C interface.
+macro_rules! mirrored {
+    ($(#[$about:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident,)* }) => {
+        $(#[$about])*
+        #[allow(missing_docs)]
+        pub enum $name { $($(#[$doc])* $variant,)* }
+
+        impl $name {
+            const fn raw(self) -> c::$name {
+                match self { $($name::$variant => c::$name::$variant,)* }
+            }
+        }
+    };
+}
+
+mirrored! {
+    /// How two elements become one. Each is defined for the same types as in MPI.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    #[non_exhaustive]
+    pub enum Op {
+        Sum, Product, Min, Max, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor, MinLoc, MaxLoc,
+    }
+}
+
+mirrored! {
+    /// What an element is. Those from `FloatInt` on are a value and then an index, laid out as a C struct.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    #[non_exhaustive]
+    pub enum Type {
+        I8, U8, I16, U16, I32, U32, I64, U64, F16, Bf16, F32, F64,
+        /// Two `f32`.
+        ComplexF32,
+        /// Two `f64`.
+        ComplexF64,
+        /// One byte.
+        Bool,
+        Byte, FloatInt, DoubleInt, LongInt, ShortInt, IntInt, FloatFloat, DoubleDouble,
+    }
+}
+
+impl Type {
+    /// The distance from one element to the next, padding included.
+    pub const fn bytes(self) -> u64 {
+        self.raw().bytes()
+    }
+}
 
 impl Buffer {
     /// Sets `self[i] = self[i] op other[i]` in stream order. The buffers must have one size and one
@@ -55,8 +102,8 @@ fn reduce(op: Op, ty: Type, [a, b, out]: [&Buffer; 3]) -> Result<()> {
     check(unsafe {
         c::vramp_reduce(
             device,
-            op as _,
-            ty as _,
+            op.raw() as _,
+            ty.raw() as _,
             a.as_ptr(),
             b.as_ptr(),
             out.as_ptr(),

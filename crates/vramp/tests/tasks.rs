@@ -24,7 +24,8 @@ fn random_tasks_match_program_order() -> Result<()> {
         to.iter_mut().zip(from).for_each(|(to, from)| *to = to.wrapping_mul(31).wrapping_add(*from));
     };
     let mut models: Vec<_> = (1..9).map(|value| vec![value; 1000]).collect();
-    let data = models.iter().map(|model| tasks.data("piece", model.clone())).collect::<Result<Vec<_>>>()?;
+    let data =
+        models.iter().map(|model| tasks.register("piece", model.clone())).collect::<Result<Vec<_>>>()?;
     for _ in 0..500 {
         let (to, apart, place) = (rng.usize(0..8), rng.usize(1..8), rng.usize(0..5));
         let [model, source] = models.get_disjoint_mut([to, (to + apart) % 8]).unwrap();
@@ -36,8 +37,8 @@ fn random_tasks_match_program_order() -> Result<()> {
         }
         let (task, wanted) = (tasks.task("mix"), devices.get(place).copied());
         let task = if let Some(device) = wanted { task.on(device) } else { task };
-        task.run(accesses, move |on, (mut to, from)| {
-            assert!(wanted.is_none_or(|device| device == on.device()));
+        task.run(accesses, move |frame, (mut to, from)| {
+            assert!(wanted.is_none_or(|device| device == frame.device()));
             Ok(mix(to.as_mut_slice()?, from.as_slice()?))
         })?;
     }
@@ -51,8 +52,8 @@ fn random_tasks_match_program_order() -> Result<()> {
 fn lists_nest_and_a_vec_comes_back_even_after_its_queue() -> Result<()> {
     let ((tasks, _), items) = (start()?, vec![0u16; 1]);
     let (address, sum, empty) =
-        (items.as_ptr(), tasks.data("sum", items)?, tasks.data("empty", Vec::<f64>::new())?);
-    let parts = (1..20).map(|n| tasks.data("part", vec![1u8; n])).collect::<Result<Vec<_>>>()?;
+        (items.as_ptr(), tasks.register("sum", items)?, tasks.register("empty", Vec::<f64>::new())?);
+    let parts = (1..20).map(|n| tasks.register("part", vec![1u8; n])).collect::<Result<Vec<_>>>()?;
     let reads: Vec<_> = parts.iter().chain(&parts).map(|part| part.read()).collect();
     tasks.task("sum").run((&reads[..], (empty.read(), sum.write())), |_, (parts, (empty, mut sum))| {
         assert!(empty.as_slice()?.is_empty());
@@ -68,7 +69,7 @@ fn lists_nest_and_a_vec_comes_back_even_after_its_queue() -> Result<()> {
 #[test]
 fn a_vec_does_not_hide_a_failure_that_its_queue_ended_with() -> Result<()> {
     let (tasks, _) = start()?;
-    let x = tasks.data("x", vec![1u8])?;
+    let x = tasks.register("x", vec![1u8])?;
     tasks.task("solve").run(x.read_write(), |_, _| Err("no pivot".into()))?;
     drop(tasks);
     assert!(x.into_vec().unwrap_err().to_string().contains("no pivot"));
@@ -78,8 +79,8 @@ fn a_vec_does_not_hide_a_failure_that_its_queue_ended_with() -> Result<()> {
 #[test]
 fn misuse_is_refused_and_the_body_dropped() -> Result<()> {
     let ((tasks, _), (other, _), witness) = (start()?, start()?, Arc::new(()));
-    let (x, unwritten) = (tasks.data("x", vec![1u8])?, tasks.temporary::<u8>("unwritten", 1)?);
-    let foreign = other.data("foreign", vec![1u8])?;
+    let (x, unwritten) = (tasks.register("x", vec![1u8])?, tasks.temporary::<u8>("unwritten", 1)?);
+    let foreign = other.register("foreign", vec![1u8])?;
     for (read, words) in [(&x, "`x` and names it twice"), (&unwritten, "unwritten"), (&foreign, "")] {
         let held = witness.clone();
         let error = tasks.host("bad").run((x.write(), read.read()), move |_| Ok(drop(held))).unwrap_err();
@@ -163,7 +164,7 @@ fn a_body_may_own_data_and_anything_large_or_aligned() -> Result<()> {
 #[test]
 fn a_scope_keeps_its_data_and_takes_its_turn() -> Result<()> {
     let (tasks, devices) = start()?;
-    let x = tasks.data("x", vec![1u32])?;
+    let x = tasks.register("x", vec![1u32])?;
     let step = tasks.scope(devices[2], |scope| {
         let twice = tasks.temporary::<u32>("twice", 1)?;
         scope.task("double").run((x.read(), twice.write()), |_, (x, mut twice)| {

@@ -198,7 +198,7 @@ static void outgrows_the_budgets(void) {
         pieces[i] = temporary("piece", budget / 4);
         if (i % 2) {
             CHECK(vramp_data_destroy(tasks, pieces[i].data));
-            CHECK(vramp_data_create_with(tasks, "lent", budget / 4, &allocator, &pieces[i].data));
+            CHECK(vramp_data_create_with(tasks, "lent", budget / 4, &allocator, sizeof allocator, &pieces[i].data));
             submitted++;
         }
         mix(0, pieces[i], VRAMP_WRITE, NULL);

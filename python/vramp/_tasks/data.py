@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from ctypes import c_void_p
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Callable, NoReturn
 
 from .._errors import InvalidError
 from .._layout import Layout
@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 READ, WRITE, READ_WRITE = 1, 2, 3
 
 
-class Access(NamedTuple):
+class Access:
     """Data as an argument of a task, from its `read`, `write` or `read_write`."""
 
-    data: Data
-    mode: int
+    __slots__ = ("_data", "_mode")
+
+    def __init__(self, _data: Data, _mode: int) -> None:
+        self._data, self._mode = _data, _mode
 
 
 class Data:
@@ -109,9 +111,9 @@ class Allocator:
     """Host memory from the user's functions."""
 
     def __init__(
-        self, queue: Queue, allocate: Callable[[int], Any], release: Callable[[Any], object] | None
+        self, queue: Queue, allocate: Callable[[int], Any], deallocate: Callable[[Any], object] | None
     ) -> None:
-        self.queue, self._allocate, self._release = queue, allocate, release
+        self.queue, self._allocate, self._deallocate = queue, allocate, deallocate
         self._given: dict[int, tuple[object, object]] = {}
 
     def allocate(self, nbytes: int) -> int | None:
@@ -133,5 +135,5 @@ class Allocator:
 
     def deallocate(self, address: int) -> None:
         given = self._given.pop(address)[0]
-        if self._release is not None:
-            self._release(given)
+        if self._deallocate is not None:
+            self._deallocate(given)

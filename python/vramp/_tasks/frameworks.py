@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import importlib
 import weakref
 from typing import Any, Callable, ContextManager, Iterator, NamedTuple
@@ -14,8 +15,9 @@ from .._layout import Layout
 from .rooms import Room
 
 
-class Frame(NamedTuple):
-    """Where a task runs. A task with `framework="raw"` gets it as its first argument."""
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """Where a task runs. A task with `framework="raw"` gets it as its first argument. It may gain fields."""
 
     device: int | None
     """`None` for a host task."""

@@ -133,20 +133,22 @@ class Tasks:
         *,
         name: str | None = None,
         allocate: Callable[[int], Any] | None = None,
-        release: Callable[[Any], object] | None = None,
+        deallocate: Callable[[Any], object] | None = None,
     ) -> Data:
         """Makes data that a task must write before any reads it.
 
-        Whenever it needs host memory, `allocate(nbytes)` gives a writable buffer, which `release` gets back.
+        Whenever it needs host memory, `allocate(nbytes)` gives a writable buffer. `deallocate` gets it back.
         """
         layout, name = layout_from(shape, dtype), self._named(name)
         start = (self._queue.enter(), c_string(name), layout.nbytes)
         if allocate is not None:
-            key = callbacks.keep(Allocator(self._queue, allocate, release))
+            key = callbacks.keep(Allocator(self._queue, allocate, deallocate))
             raw = RawAllocator(callbacks.ALLOCATE, callbacks.DEALLOCATE, key, callbacks.RELEASE)
-            handle = result(c_uint64, native().data_create_with, *start, ctypes.byref(raw))
-        elif release is not None:
-            raise InvalidError("release gets what allocate gave; pass allocate= too")
+            handle = result(
+                c_uint64, native().data_create_with, *start, ctypes.byref(raw), ctypes.sizeof(raw)
+            )
+        elif deallocate is not None:
+            raise InvalidError("deallocate gets what allocate gave; pass allocate= too")
         else:
             handle = result(c_uint64, native().data_create, *start)
         return Data._of(self, handle, name, layout)
@@ -219,7 +221,7 @@ class Tasks:
                     )
                 bound.append(argument)
                 continue
-            data, mode = argument
+            data, mode = argument._data, argument._mode
             if data._queue is not queue:
                 raise InvalidError(f"data `{data._name}` is of another Tasks; register its numpy() here")
             if not data._is_token:

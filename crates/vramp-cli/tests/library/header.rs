@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 use std::mem::offset_of;
 
-use vramp_capi::{RawAccess, RawAllocator, RawFrame, RawPart, RawTask, Stats, TaskStats};
+use vramp_capi::{RawAccess, RawAllocator, RawFrame, RawPart, RawStats, RawTask, RawTaskStats};
 
 use crate::common::{cc, succeed};
 use crate::{Sdk, in_repository, tool};
@@ -19,7 +19,7 @@ fn c_type(rust: &str) -> String {
         Some(("*const", rest)) => format!("{} const *", c_type(rest)),
         _ => match rust {
             "u64" => "uint64_t".into(),
-            "TaskStats" => "vramp_task_stats".into(),
+            "RawTaskStats" => "vramp_task_stats".into(),
             "usize" => "size_t".into(),
             _ if rust.starts_with("c_") => rust[2..].into(),
             _ => format!("vramp_{}", rust.trim_start_matches("Raw").to_lowercase()),
@@ -49,6 +49,10 @@ fn comparison() -> String {
         equal(format!("VRAMP_{name}"), value.replace(';', ""));
     }
     macro_rules! layout {
+        ($rust:ty | $public:ty, $($rest:tt)*) => {
+            layout!($rust, $($rest)*);
+            layout!($public, $($rest)*);
+        };
         ($rust:ty, $c:literal, $($field:ident)*) => {
             equal(format!("sizeof({})", $c), size_of::<$rust>().to_string());
             $(equal(format!("offsetof({}, {})", $c, stringify!($field)), offset_of!($rust, $field).to_string());)*
@@ -59,12 +63,13 @@ fn comparison() -> String {
     layout!(RawAllocator, "vramp_allocator", allocate deallocate user release);
     layout!(RawFrame, "vramp_frame", addresses count stream device);
     layout!(RawTask, "vramp_task", name accesses count body user user_bytes release place device);
-    layout!(TaskStats, "vramp_task_stats", tasks failed_tasks bytes_to_device bytes_to_host bytes_between_devices
-        host_bytes peak_host_bytes);
-    layout!(Stats, "vramp_stats", budget_bytes host_limit_bytes allocations live_bytes peak_live_bytes held_bytes
-        peak_held_bytes host_bytes peak_host_bytes pinned_bytes bytes_in bytes_out disk_read_bytes
-        disk_written_bytes stall_seconds graph_hits graph_misses graph_updates graph_evictions graph_nodes
-        graph_bytes peak_graph_bytes);
+    layout!(RawTaskStats | vramp::tasks::TaskStats, "vramp_task_stats", tasks failed_tasks bytes_to_device
+        bytes_to_host bytes_between_devices host_bytes peak_host_bytes);
+    layout!(RawStats | vramp::Stats, "vramp_stats", budget_bytes host_limit_bytes allocations live_bytes
+        peak_live_bytes held_bytes peak_held_bytes host_bytes peak_host_bytes pinned_bytes bytes_in bytes_out
+        disk_read_bytes disk_written_bytes stall_seconds graph_hits graph_misses graph_updates graph_evictions
+        graph_nodes graph_bytes peak_graph_bytes file_read_bytes file_written_bytes file_cached_bytes
+        gds_read_bytes gds_written_bytes);
     c + "return 0;\n}\n"
 }
 

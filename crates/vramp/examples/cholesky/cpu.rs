@@ -1,6 +1,6 @@
 //! Plain kernels for the CPU back end.
 
-use vramp::tasks::{DeviceSliceMut, On, Outcome};
+use vramp::tasks::{DeviceSliceMut, Frame, Outcome};
 
 use crate::kernels::{In, Kernels, Out, Product};
 
@@ -14,7 +14,7 @@ fn subtract(y: &mut [f64], factor: f64, x: &[f64]) {
 }
 
 impl Kernels for Cpu {
-    fn generate(&self, _: &On, mut tile: Out, row: usize, column: usize, n: usize) -> Outcome {
+    fn generate(&self, _: &Frame, mut tile: Out, row: usize, column: usize, n: usize) -> Outcome {
         for (at, entry) in tile.as_mut_slice()?.iter_mut().enumerate() {
             let (r, c) = ((row + at % self.side) as u64, (column + at / self.side) as u64);
             let bits =
@@ -25,7 +25,7 @@ impl Kernels for Cpu {
         Ok(())
     }
 
-    fn multiply(&self, _: &On, tile: In, product: Product, x: In, mut y: Out) -> Outcome {
+    fn multiply(&self, _: &Frame, tile: In, product: Product, x: In, mut y: Out) -> Outcome {
         let (x, y) = (&x.as_slice()?[product.from..], &mut y.as_mut_slice()?[product.to..]);
         for (c, column) in tile.as_slice()?.chunks(self.side).enumerate() {
             for (r, entry) in column.iter().enumerate().skip(c.saturating_add_signed(product.below as isize))
@@ -37,7 +37,7 @@ impl Kernels for Cpu {
         Ok(())
     }
 
-    fn potrf(&self, _: &On, mut tile: Out, mut minors: DeviceSliceMut<i32>, k: usize) -> Outcome {
+    fn potrf(&self, _: &Frame, mut tile: Out, mut minors: DeviceSliceMut<i32>, k: usize) -> Outcome {
         let (side, tile, minor) = (self.side, tile.as_mut_slice()?, &mut minors.as_mut_slice()?[k]);
         *minor = 0;
         for c in 0..side {
@@ -54,7 +54,7 @@ impl Kernels for Cpu {
         Ok(())
     }
 
-    fn trsm(&self, _: &On, l: In, mut tile: Out) -> Outcome {
+    fn trsm(&self, _: &Frame, l: In, mut tile: Out) -> Outcome {
         let (side, l, tile) = (self.side, l.as_slice()?, tile.as_mut_slice()?);
         for c in 0..side {
             let (done, rest) = tile.split_at_mut(c * side);
@@ -65,11 +65,11 @@ impl Kernels for Cpu {
         Ok(())
     }
 
-    fn syrk(&self, on: &On, l: In, tile: Out) -> Outcome {
-        self.gemm(on, l, l, tile)
+    fn syrk(&self, frame: &Frame, l: In, tile: Out) -> Outcome {
+        self.gemm(frame, l, l, tile)
     }
 
-    fn gemm(&self, _: &On, l: In, r: In, mut tile: Out) -> Outcome {
+    fn gemm(&self, _: &Frame, l: In, r: In, mut tile: Out) -> Outcome {
         let (side, l, r) = (self.side, l.as_slice()?, r.as_slice()?);
         for (c, column) in tile.as_mut_slice()?.chunks_mut(side).enumerate() {
             l.chunks(side).zip(r.chunks(side)).for_each(|(l, r)| subtract(column, r[c], l));

@@ -10,19 +10,19 @@ use crate::matrix::Matrix;
 pub fn factor(tasks: &Tasks, kernels: &'static dyn Kernels, a: &Matrix, block: usize) -> Result<()> {
     let potrf = |k: usize| {
         let data = (a[(k, k)].read_write(), a.bad_minors.read_write());
-        tasks.task("potrf").run(data, move |on, (tile, minors)| kernels.potrf(on, tile, minors, k))
+        tasks.task("potrf").run(data, move |frame, (tile, minors)| kernels.potrf(frame, tile, minors, k))
     };
     let trsm = |i: usize, k: usize| {
         let data = (a[(k, k)].read(), a[(i, k)].read_write());
-        tasks.task("trsm").run(data, move |on, (l, tile)| kernels.trsm(on, l, tile))
+        tasks.task("trsm").run(data, move |frame, (l, tile)| kernels.trsm(frame, l, tile))
     };
     let syrk = |i: usize, k: usize| {
         let data = (a[(i, k)].read(), a[(i, i)].read_write());
-        tasks.task("syrk").run(data, move |on, (l, tile)| kernels.syrk(on, l, tile))
+        tasks.task("syrk").run(data, move |frame, (l, tile)| kernels.syrk(frame, l, tile))
     };
     let gemm = |i: usize, j: usize, k: usize| {
         let data = (a[(i, k)].read(), a[(j, k)].read(), a[(i, j)].read_write());
-        tasks.task("gemm").run(data, move |on, (l, r, tile)| kernels.gemm(on, l, r, tile))
+        tasks.task("gemm").run(data, move |frame, (l, r, tile)| kernels.gemm(frame, l, r, tile))
     };
 
     for left in (0..a.count).step_by(block) {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use vramp::Device;
-use vramp::tasks::{DeviceSliceMut, On, Outcome};
+use vramp::tasks::{DeviceSliceMut, Frame, Outcome};
 
 use crate::common::cuda::{Cuda, Kernel, Raw, arg};
 use crate::kernels::{In, Kernels, Out, Product};
@@ -53,8 +53,8 @@ impl Gpu {
         Ok(Gpu { side, generate, multiply, handles: Mutex::new(handles) })
     }
 
-    fn with_handles(&self, on: &On, call: impl FnOnce(&Handles) -> Result<()>) -> Outcome {
-        let (mut all, stream) = (self.handles.lock().expect("no call panics"), on.stream() as usize);
+    fn with_handles(&self, frame: &Frame, call: impl FnOnce(&Handles) -> Result<()>) -> Outcome {
+        let (mut all, stream) = (self.handles.lock().expect("no call panics"), frame.stream() as usize);
         let found = all.iter_mut().find(|(_, owner)| owner.is_none_or(|owner| owner == stream));
         let (handles, owner) = found.ok_or("there are more streams than handles; raise STREAMS")?;
         if owner.replace(stream).is_none() {
@@ -66,40 +66,40 @@ impl Gpu {
 }
 
 impl Kernels for Gpu {
-    fn generate(&self, on: &On, tile: Out, row: usize, column: usize, n: usize) -> Outcome {
+    fn generate(&self, frame: &Frame, tile: Out, row: usize, column: usize, n: usize) -> Outcome {
         let (tile, [row, column, n]) = (tile.as_mut_ptr(), [row, column, n].map(|number| number as i32));
         let arguments = [arg(&tile), arg(&self.side), arg(&row), arg(&column), arg(&n)];
         // SAFETY: the arguments are the kernel's, and vramp keeps the tile for the task's work.
-        Ok(unsafe { self.generate.launch(on.stream(), self.side as u32, SLICES, &arguments) }?)
+        Ok(unsafe { self.generate.launch(frame.stream(), self.side as u32, SLICES, &arguments) }?)
     }
 
-    fn multiply(&self, on: &On, tile: In, product: Product, x: In, y: Out) -> Outcome {
+    fn multiply(&self, frame: &Frame, tile: In, product: Product, x: In, y: Out) -> Outcome {
         let (x, y) = (x.as_ptr().wrapping_add(product.from), y.as_mut_ptr().wrapping_add(product.to));
         let (tile, transposed) = (tile.as_ptr(), i32::from(product.is_transposed));
         let arguments =
             [arg(&tile), arg(&self.side), arg(&product.below), arg(&transposed), arg(&x), arg(&y)];
         // SAFETY: as above, and the parts lie within their vectors.
-        Ok(unsafe { self.multiply.launch(on.stream(), self.side as u32, SLICES, &arguments) }?)
+        Ok(unsafe { self.multiply.launch(frame.stream(), self.side as u32, SLICES, &arguments) }?)
     }
 
-    fn potrf(&self, on: &On, tile: Out, minors: DeviceSliceMut<i32>, k: usize) -> Outcome {
+    fn potrf(&self, frame: &Frame, tile: Out, minors: DeviceSliceMut<i32>, k: usize) -> Outcome {
         let info = minors.as_mut_ptr().wrapping_add(k);
         // SAFETY: vramp keeps the data for the task's work, and there is a minor for each `k`.
-        self.with_handles(on, |handles| unsafe { handles.potrf(tile.as_mut_ptr(), info) })
+        self.with_handles(frame, |handles| unsafe { handles.potrf(tile.as_mut_ptr(), info) })
     }
 
-    fn trsm(&self, on: &On, l: In, tile: Out) -> Outcome {
+    fn trsm(&self, frame: &Frame, l: In, tile: Out) -> Outcome {
         // SAFETY: vramp keeps the tiles for the task's work.
-        self.with_handles(on, |handles| unsafe { handles.trsm(l.as_ptr(), tile.as_mut_ptr()) })
+        self.with_handles(frame, |handles| unsafe { handles.trsm(l.as_ptr(), tile.as_mut_ptr()) })
     }
 
-    fn syrk(&self, on: &On, l: In, tile: Out) -> Outcome {
+    fn syrk(&self, frame: &Frame, l: In, tile: Out) -> Outcome {
         // SAFETY: vramp keeps the tiles for the task's work.
-        self.with_handles(on, |handles| unsafe { handles.syrk(l.as_ptr(), tile.as_mut_ptr()) })
+        self.with_handles(frame, |handles| unsafe { handles.syrk(l.as_ptr(), tile.as_mut_ptr()) })
     }
 
-    fn gemm(&self, on: &On, l: In, r: In, tile: Out) -> Outcome {
+    fn gemm(&self, frame: &Frame, l: In, r: In, tile: Out) -> Outcome {
         // SAFETY: vramp keeps the tiles for the task's work.
-        self.with_handles(on, |handles| unsafe { handles.gemm(l.as_ptr(), r.as_ptr(), tile.as_mut_ptr()) })
+        self.with_handles(frame, |handles| unsafe { handles.gemm(l.as_ptr(), r.as_ptr(), tile.as_mut_ptr()) })
     }
 }

@@ -1,6 +1,6 @@
 //! What a back end must do to tiles, which are square, column-major and all of one size.
 
-use vramp::tasks::{DeviceSlice, DeviceSliceMut, On, Outcome};
+use vramp::tasks::{DeviceSlice, DeviceSliceMut, Frame, Outcome};
 
 pub type In<'a> = DeviceSlice<'a, f64>;
 pub type Out<'a> = DeviceSliceMut<'a, f64>;
@@ -19,15 +19,15 @@ pub struct Product {
 /// Of a tile on the diagonal, only the lower triangle matters.
 pub trait Kernels: Sync {
     /// Fills the tile that starts at `row` and `column` of a positive definite matrix of order `n`.
-    fn generate(&self, on: &On, tile: Out, row: usize, column: usize, n: usize) -> Outcome;
+    fn generate(&self, frame: &Frame, tile: Out, row: usize, column: usize, n: usize) -> Outcome;
     /// `y += tile x`
-    fn multiply(&self, on: &On, tile: In, product: Product, x: In, y: Out) -> Outcome;
+    fn multiply(&self, frame: &Frame, tile: In, product: Product, x: In, y: Out) -> Outcome;
     /// Factors the tile. `minors[k]` becomes the order of its first minor that is not positive, or 0.
-    fn potrf(&self, on: &On, tile: Out, minors: DeviceSliceMut<i32>, k: usize) -> Outcome;
+    fn potrf(&self, frame: &Frame, tile: Out, minors: DeviceSliceMut<i32>, k: usize) -> Outcome;
     /// `tile = tile l^-T`
-    fn trsm(&self, on: &On, l: In, tile: Out) -> Outcome;
+    fn trsm(&self, frame: &Frame, l: In, tile: Out) -> Outcome;
     /// `tile -= l l^T`
-    fn syrk(&self, on: &On, l: In, tile: Out) -> Outcome;
+    fn syrk(&self, frame: &Frame, l: In, tile: Out) -> Outcome;
     /// `tile -= l r^T`
-    fn gemm(&self, on: &On, l: In, r: In, tile: Out) -> Outcome;
+    fn gemm(&self, frame: &Frame, l: In, r: In, tile: Out) -> Outcome;
 }

@@ -41,21 +41,22 @@ impl Matrix {
         let names = (0..count).flat_map(|i| (0..=i).map(move |j| format!("tile ({i}, {j})")));
         let tile = |name: String| match is_temporary {
             true => tasks.temporary(&name, side * side),
-            false => tasks.data(&name, vec![0.0; side * side]),
+            false => tasks.register(&name, vec![0.0; side * side]),
         };
         let a = Matrix {
             count,
-            bad_minors: tasks.data("bad minors", vec![0; count])?,
+            bad_minors: tasks.register("bad minors", vec![0; count])?,
             side,
             tiles: names.map(tile).collect::<Result<_>>()?,
             kernels,
-            x: tasks.data("x", (0..n).map(|_| 2.0 * random.f64() - 1.0).collect())?,
-            ax: tasks.data("A x", vec![0.0; n])?,
+            x: tasks.register("x", (0..n).map(|_| 2.0 * random.f64() - 1.0).collect())?,
+            ax: tasks.register("A x", vec![0.0; n])?,
         };
         for (i, j) in a.places() {
             let generate = tasks.task("generate");
-            generate
-                .run(a[(i, j)].write(), move |on, tile| kernels.generate(on, tile, i * side, j * side, n))?;
+            generate.run(a[(i, j)].write(), move |frame, tile| {
+                kernels.generate(frame, tile, i * side, j * side, n)
+            })?;
             a.multiply(tasks, (i, j), 0, false, &a.x, &a.ax)?;
             a.multiply(tasks, (i, j), 1, true, &a.x, &a.ax)?;
         }
@@ -64,7 +65,7 @@ impl Matrix {
 
     /// |A x - L (L^T x)| / |A x|, once the tiles hold L. Every entry counts in it.
     pub fn residual(&self, tasks: &Tasks) -> Result<f64> {
-        let zeros = |name| tasks.data(name, vec![0.0; self.x.len()]);
+        let zeros = |name| tasks.register(name, vec![0.0; self.x.len()]);
         let (ltx, lltx) = (zeros("L^T x")?, zeros("L L^T x")?);
         self.places().try_for_each(|place| self.multiply(tasks, place, 0, true, &self.x, &ltx))?;
         self.places().try_for_each(|place| self.multiply(tasks, place, 0, false, &ltx, &lltx))?;
@@ -93,6 +94,8 @@ impl Matrix {
         let [from, to] = if is_transposed { [i, j] } else { [j, i] }.map(|tile| tile * self.side);
         let (kernels, product) = (self.kernels, Product { below, is_transposed, from, to });
         let data = (self[(i, j)].read(), x.read(), y.read_write());
-        tasks.task("multiply").run(data, move |on, (tile, x, y)| kernels.multiply(on, tile, product, x, y))
+        tasks
+            .task("multiply")
+            .run(data, move |frame, (tile, x, y)| kernels.multiply(frame, tile, product, x, y))
     }
 }

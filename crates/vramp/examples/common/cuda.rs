@@ -70,7 +70,7 @@ impl Cuda {
     /// Loads `ptx`, and leaves the device's primary context, which vramp uses too, current on this thread.
     pub fn load(device: vramp::Device, ptx: &str) -> Result<Cuda> {
         let (driver, ptx) = (Driver::find(open(&["libcuda.so.1"])?)?, CString::new(ptx)?);
-        let ordinal = device.cuda_ordinal()?.context("the device is not a GPU")?;
+        let ordinal = device.ordinal()?.context("the device is not a GPU")?;
         let (mut gpu, mut context, mut module) = (0, null_mut(), null_mut());
         // SAFETY: each call gets what the one before it gave.
         unsafe {

@@ -93,14 +93,15 @@ impl Model<'_> {
 
     fn with_tasks(&self) -> Result<(f64, Vec<Vec<f32>>)> {
         let (tasks, cells) = (Tasks::new()?, self.options.cells as usize);
-        let ring = |ring| Ok([tasks.data("ring", self.first_state(ring))?, tasks.temporary("spare", cells)?]);
+        let ring =
+            |ring| Ok([tasks.register("ring", self.first_state(ring))?, tasks.temporary("spare", cells)?]);
         let rings: Vec<[Data<f32>; 2]> = (0..self.options.rings).map(ring).collect::<Result<_>>()?;
 
         let as_tasks = |sweep: Sweep| {
             self.step(&rings).try_for_each(|(from, to)| {
                 tasks
                     .task("sweep")
-                    .run((from.read(), to.write()), move |on, (from, to)| sweep.run(on, from, to))
+                    .run((from.read(), to.write()), move |frame, (from, to)| sweep.run(frame, from, to))
             })
         };
         let as_scope = |sweep: Sweep| -> vramp::Result<Scope> {
@@ -108,7 +109,7 @@ impl Model<'_> {
                 self.step(&rings).try_for_each(|(from, to)| {
                     scope
                         .task("sweep")
-                        .run((from.read(), to.write()), move |on, (from, to)| sweep.run(on, from, to))
+                        .run((from.read(), to.write()), move |frame, (from, to)| sweep.run(frame, from, to))
                 })
             })
         };

@@ -1,7 +1,7 @@
 //! The stencil itself: heat that spreads round a ring of cells, on a GPU or on the host.
 
 use anyhow::Result;
-use vramp::tasks::{DeviceSlice, DeviceSliceMut, On, Outcome};
+use vramp::tasks::{DeviceSlice, DeviceSliceMut, Frame, Outcome};
 
 use crate::common::cuda::{Kernel, Raw, arg};
 
@@ -24,10 +24,10 @@ pub struct Sweep {
 
 impl Sweep {
     /// The body of a task.
-    pub fn run(self, on: &On, from: DeviceSlice<f32>, mut to: DeviceSliceMut<f32>) -> Outcome {
+    pub fn run(self, frame: &Frame, from: DeviceSlice<f32>, mut to: DeviceSliceMut<f32>) -> Outcome {
         match self.kernel {
             // SAFETY: the rings are of one size, and vramp keeps them for the task's work.
-            Some(_) => unsafe { self.launch(on.stream(), from.as_ptr(), to.as_mut_ptr(), to.len()) }?,
+            Some(_) => unsafe { self.launch(frame.stream(), from.as_ptr(), to.as_mut_ptr(), to.len()) }?,
             None => sweep_on_host(from.as_slice()?, to.as_mut_slice()?, self.heat),
         }
         Ok(())

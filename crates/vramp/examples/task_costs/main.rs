@@ -60,17 +60,17 @@ impl Increment {
     }
 
     fn in_place(self, tasks: &Tasks, count: &Data<u64>) -> vramp::Result<()> {
-        tasks.task("increment").run(count.read_write(), move |on, count| {
+        tasks.task("increment").run(count.read_write(), move |frame, count| {
             // SAFETY: vramp keeps the data for the task's work.
-            Ok(unsafe { self.launch(on.stream(), count.as_ptr(), count.as_mut_ptr()) }?)
+            Ok(unsafe { self.launch(frame.stream(), count.as_ptr(), count.as_mut_ptr()) }?)
         })
     }
 
     /// Only the first item of `to` is written, and only that is ever looked at.
     fn onto(self, tasks: &Tasks, from: &Data<u64>, to: &Data<u64>) -> vramp::Result<()> {
-        tasks.task("increment").run((from.read(), to.write()), move |on, (from, to)| {
+        tasks.task("increment").run((from.read(), to.write()), move |frame, (from, to)| {
             // SAFETY: vramp keeps the data for the task's work.
-            Ok(unsafe { self.launch(on.stream(), from.as_ptr(), to.as_mut_ptr()) }?)
+            Ok(unsafe { self.launch(frame.stream(), from.as_ptr(), to.as_mut_ptr()) }?)
         })
     }
 }
@@ -91,7 +91,7 @@ fn microseconds(
 }
 
 fn chain(tasks: &Tasks, device: Device, increment: Increment, length: u64) -> Result<Value> {
-    let count = tasks.data("count", vec![0])?;
+    let count = tasks.register("count", vec![0])?;
     let task_us = microseconds(length, || Ok(increment.in_place(tasks, &count)?), || tasks.wait())?;
 
     let stream = device.create_stream()?;
@@ -115,7 +115,7 @@ fn resident_bytes() -> Result<u64> {
 }
 
 fn million(tasks: &Tasks, increment: Increment, length: u64) -> Result<Value> {
-    let (mut last, mut samples, start) = (tasks.data("zero", vec![0])?, Vec::new(), Instant::now());
+    let (mut last, mut samples, start) = (tasks.register("zero", vec![0])?, Vec::new(), Instant::now());
     for number in 1..=length {
         let next = tasks.temporary("count", 1 + number as usize % 512)?;
         increment.onto(tasks, &last, &next)?;
@@ -136,7 +136,7 @@ fn million(tasks: &Tasks, increment: Increment, length: u64) -> Result<Value> {
 }
 
 fn temporaries(tasks: &Tasks, device: Device, increment: Increment, length: u64) -> Result<Value> {
-    let (count, mut all) = (tasks.data("count", vec![0])?, Vec::new());
+    let (count, mut all) = (tasks.register("count", vec![0])?, Vec::new());
     for _ in 1..length {
         let next = tasks.temporary("temporary", (1 << 20) / size_of::<u64>())?;
         increment.onto(tasks, all.last().unwrap_or(&count), &next)?;

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use smallvec::SmallVec;
 
 use super::access::{Addresses, List};
-use super::{On, Outcome};
+use super::{Frame, Outcome};
 use crate::{Device, Error, Result, c, check};
 
 /// The alignment of vramp's copy of a closure.
@@ -41,7 +41,7 @@ impl Header<'_, '_> {
     ///
     /// # Safety
     /// `body` must be fit to run on another thread at any later time.
-    pub unsafe fn hand_over<F: FnMut(&On, &mut Addresses<'_>) -> Outcome>(
+    pub unsafe fn hand_over<F: FnMut(&Frame, &mut Addresses<'_>) -> Outcome>(
         self,
         body: F,
         call: impl FnOnce(&c::RawTask, usize) -> c::Status,
@@ -53,7 +53,7 @@ impl Header<'_, '_> {
         }
     }
 
-    fn copy_in<F: FnMut(&On, &mut Addresses<'_>) -> Outcome>(
+    fn copy_in<F: FnMut(&Frame, &mut Addresses<'_>) -> Outcome>(
         self,
         body: F,
         call: impl FnOnce(&c::RawTask, usize) -> c::Status,
@@ -78,17 +78,17 @@ impl Header<'_, '_> {
     }
 }
 
-unsafe extern "C" fn run<F: FnMut(&On, &mut Addresses<'_>) -> Outcome>(
-    frame: *const c::RawFrame,
+unsafe extern "C" fn run<F: FnMut(&Frame, &mut Addresses<'_>) -> Outcome>(
+    raw: *const c::RawFrame,
     user: *mut c_void,
 ) -> c_int {
     // SAFETY: vramp passes a frame and its copy of the closure, to one call at a time.
-    let (frame, body) = unsafe { (&*frame, &mut *user.cast::<F>()) };
+    let (raw, body) = unsafe { (&*raw, &mut *user.cast::<F>()) };
     // SAFETY: the frame has that many addresses, at a pointer that is never null.
-    let rest = unsafe { std::slice::from_raw_parts(frame.addresses, frame.count) }.iter();
-    let on = On { device: Device { number: frame.device }, stream: frame.stream };
+    let rest = unsafe { std::slice::from_raw_parts(raw.addresses, raw.count) }.iter();
+    let frame = Frame { device: Device { number: raw.device }, stream: raw.stream };
     let call =
-        || body(&on, &mut Addresses { rest, is_plain: on.is_cpu() }).map_err(|error| describe(&*error));
+        || body(&frame, &mut Addresses { rest, is_plain: frame.is_cpu() }).map_err(|error| describe(&*error));
     let reason = match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(())) => return c::VRAMP_OK,
         Ok(Err(reason)) => reason,

@@ -54,7 +54,7 @@ impl Tasks {
     }
 
     /// Makes data whose value and home are `items`. [`Data::into_vec`] gives them back.
-    pub fn data<T: Pod + Send + Sync>(&self, name: &str, mut items: Vec<T>) -> Result<Data<T>> {
+    pub fn register<T: Pod + Send + Sync>(&self, name: &str, mut items: Vec<T>) -> Result<Data<T>> {
         let (len, memory) = (items.len(), items.as_mut_ptr().cast());
         // SAFETY: the memory has that size, and stays untouched until the data has been destroyed.
         let register =
@@ -81,7 +81,14 @@ impl Tasks {
     ) -> Result<Data<T>> {
         // SAFETY: the name is a C string, and the callbacks suit their pointer.
         let create = |name, bytes, data| unsafe {
-            c::vramp_data_create_with(self.0.raw, name, bytes, &allocator::callbacks(allocator, len), data)
+            c::vramp_data_create_with(
+                self.0.raw,
+                name,
+                bytes,
+                &allocator::callbacks(allocator, len),
+                size_of::<c::RawAllocator>(),
+                data,
+            )
         };
         self.make::<T>(name, len, create).map(Data::of)
     }

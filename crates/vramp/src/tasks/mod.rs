@@ -4,10 +4,10 @@
 //! ```
 //! # vramp::configure("backend", "cpu")?;
 //! let tasks = vramp::Tasks::new()?;
-//! let x = tasks.data("x", vec![1.0f32, 2.0, 3.0])?;
+//! let x = tasks.register("x", vec![1.0f32, 2.0, 3.0])?;
 //! let y = tasks.temporary::<f32>("y", 3)?;
-//! tasks.task("double").run((x.read(), y.write()), |_on, (x, mut y)| {
-//!     // On a GPU: unsafe { launch(_on.stream(), x.as_ptr(), y.as_mut_ptr(), y.len()) }
+//! tasks.task("double").run((x.read(), y.write()), |_frame, (x, mut y)| {
+//!     // On a GPU: unsafe { launch(_frame.stream(), x.as_ptr(), y.as_mut_ptr(), y.len()) }
 //!     y.as_mut_slice()?.iter_mut().zip(x.as_slice()?).for_each(|(y, x)| *y = 2.0 * x);
 //!     Ok(())
 //! })?;
@@ -36,8 +36,9 @@ pub use data::Data;
 pub use queue::Tasks;
 pub use scope::{Scope, ScopeBuilder, ScopeTask};
 pub use task::{HostTask, Task};
-pub use view::{DeviceSlice, DeviceSliceMut, On};
-pub use vramp_capi::TaskStats;
+pub use view::{DeviceSlice, DeviceSliceMut, Frame};
+
+pub use crate::stats::TaskStats;
 
 /// What a body returns. `?` and `into` turn any error or text into its failure.
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;

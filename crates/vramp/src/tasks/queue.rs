@@ -123,7 +123,11 @@ impl Tasks {
     /// Its figures so far. It does not wait.
     pub fn stats(&self) -> Result<TaskStats> {
         // SAFETY: the call fills as many bytes as it is told.
-        unsafe { get(|stats| c::vramp_tasks_get_stats(self.0.raw, stats, size_of::<TaskStats>())) }
+        unsafe {
+            get(|stats: *mut TaskStats| {
+                c::vramp_tasks_get_stats(self.0.raw, stats.cast(), size_of::<TaskStats>())
+            })
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::access::{Addresses, List};
 use super::body::Header;
 use super::data::Handle;
 use super::queue::{Orphan, Queue};
-use super::{Accesses, On, Outcome, Tasks};
+use super::{Accesses, Frame, Outcome, Tasks};
 use crate::{Device, Result, c, check, get};
 
 /// Tasks that run together on one device, as one CUDA graph. It keeps their data alive.
@@ -36,7 +36,7 @@ impl Tasks {
     /// ```
     /// # vramp::configure("backend", "cpu")?;
     /// let tasks = vramp::Tasks::new()?;
-    /// let count = tasks.data("count", vec![0u32])?;
+    /// let count = tasks.register("count", vec![0u32])?;
     /// let step = tasks.scope(vramp::Device::new(0)?, |scope| {
     ///     scope.task("add").run(count.read_write(), |_, mut count| Ok(count.as_mut_slice()?[0] += 1))
     /// })?;
@@ -69,11 +69,11 @@ impl ScopeTask<'_> {
     pub fn run<A, F>(self, accesses: A, mut body: F) -> Result<()>
     where
         A: Accesses,
-        F: for<'a> FnMut(&On, A::OnDevice<'a>) -> Outcome + Send + 'static,
+        F: for<'a> FnMut(&Frame, A::OnDevice<'a>) -> Outcome + Send + 'static,
     {
         let (Scope { queue, raw, data }, mut list) = (self.scope, List(Default::default()));
         let shape = accesses.list(&mut list);
-        let each_time = move |on: &On, at: &mut Addresses<'_>| body(on, A::on_device(&shape, at));
+        let each_time = move |frame: &Frame, at: &mut Addresses<'_>| body(frame, A::on_device(&shape, at));
         let header = Header { name: self.name, list: &list, place: c::VRAMP_ON_ANY_DEVICE, device: 0 };
         // SAFETY: the body and the shape are `Send` and `'static`, and the call gets a whole task.
         unsafe { header.hand_over(each_time, |task, size| c::vramp_scope_add(queue.raw, *raw, task, size)) }?;

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use super::access::{Addresses, List};
 use super::body::Header;
 use super::queue::Queue;
-use super::{Accesses, On, Outcome};
+use super::{Accesses, Frame, Outcome};
 use crate::{Device, Result, c};
 
 /// A task for a device. Unless it is placed, it goes where its data is, weighed against load.
@@ -32,17 +32,19 @@ impl Task<'_> {
     }
 
     /// Submits it, and waits only while the queue is full. On a GPU, `body` queues its work on
-    /// [`On::stream`] and should not wait. On the CPU back end it does the work itself.
+    /// [`Frame::stream`] and should not wait. On the CPU back end it does the work itself.
     pub fn run<A, F>(self, accesses: A, body: F) -> Result<()>
     where
         A: Accesses,
-        F: for<'a> FnOnce(&On, A::OnDevice<'a>) -> Outcome + Send + 'static,
+        F: for<'a> FnOnce(&Frame, A::OnDevice<'a>) -> Outcome + Send + 'static,
     {
         let place =
             self.device.map_or((c::VRAMP_ON_ANY_DEVICE, 0), |device| (c::VRAMP_ON_DEVICE, device.number));
         // SAFETY: it captures only `body`.
         unsafe {
-            submit(self.queue, self.name, place, accesses, |on, shape, at| body(on, A::on_device(shape, at)))
+            submit(self.queue, self.name, place, accesses, |frame, shape, at| {
+                body(frame, A::on_device(shape, at))
+            })
         }
     }
 }
@@ -67,12 +69,14 @@ unsafe fn submit<A: Accesses>(
     name: &str,
     (place, device): (c_int, c_int),
     accesses: A,
-    body: impl FnOnce(&On, &A::Shape, &mut Addresses<'_>) -> Outcome,
+    body: impl FnOnce(&Frame, &A::Shape, &mut Addresses<'_>) -> Outcome,
 ) -> Result<()> {
     queue.sweep();
     let mut list = List(Default::default());
     let (shape, mut body) = (accesses.list(&mut list), Some(body));
-    let once = move |on: &On, at: &mut Addresses<'_>| body.take().expect("a task runs once")(on, &shape, at);
+    let once = move |frame: &Frame, at: &mut Addresses<'_>| {
+        body.take().expect("a task runs once")(frame, &shape, at)
+    };
     // SAFETY: the caller vouches for the body, and the call gets a whole task.
     unsafe {
         Header { name, list: &list, place, device }

@@ -7,12 +7,12 @@ use crate::{Device, Error, ErrorKind, Result};
 
 /// Where a task runs.
 #[derive(Debug)]
-pub struct On {
+pub struct Frame {
     pub(super) device: Device,
     pub(super) stream: *mut c_void,
 }
 
-impl On {
+impl Frame {
     /// The device. If it is a GPU, its context is current.
     pub fn device(&self) -> Device {
         self.device
