@@ -1,9 +1,9 @@
 //! Reports on stdout, as aligned rows or as JSON, and files that are written whole or not at all.
 
 use std::fmt::Display;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -101,10 +101,10 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         access(path, Access::WRITE_OK)?;
     }
     // The umask applies to this mode.
-    let mode = Permissions::from_mode(old.as_ref().map_or(0o666, |old| old.mode() & 0o777));
-    let new = tempfile::Builder::new().prefix(".vramp-").permissions(mode).tempfile_in(folder);
-    // Its errors name the temporary file, which means nothing to the user.
-    let new = new.map_err(|error| io::Error::from(error.kind()))?;
+    let mode = old.as_ref().map_or(0o666, |old| old.mode() & 0o777);
+    // `tempfile_in` would hide the system's error behind one that names the temporary file.
+    let create = |name: &Path| File::options().write(true).create_new(true).mode(mode).open(name);
+    let new = tempfile::Builder::new().prefix(".vramp-").make_in(folder, create)?;
     let mut file = new.as_file();
     if let Some(old) = old {
         // Only root may keep another's ownership, and some file systems have no modes.
@@ -121,6 +121,9 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     #[test]
@@ -142,8 +145,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [lost, circle] = ["no/file", "circle"].map(|name| folder.path().join(name));
         std::os::unix::fs::symlink("circle", &circle).unwrap();
-        let cases =
-            [(&*lost, "folder first"), (&*circle, "symbolic links"), (folder.path(), "is a directory")];
+        let cases = [
+            (&*lost, "no such file or directory; make its folder first"),
+            (&*circle, "symbolic links"),
+            (folder.path(), "is a directory"),
+        ];
         for (path, words) in cases.into_iter().chain([(Path::new("/dev/full"), "free some space")]) {
             let message = write_file(path, b"new").unwrap_err().to_string();
             assert!(message.contains(words) && message.contains(path.to_str().unwrap()), "{message}");

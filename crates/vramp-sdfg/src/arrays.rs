@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::error::quoted;
+use crate::error::{as_written, quoted};
 use crate::limits::MAX_BYTES;
 use crate::model::{Descriptor, NodeKind};
 use crate::outline::Outline;
@@ -116,7 +116,7 @@ pub(crate) fn count(outline: &Outline, symbols: &Symbols) -> Result<Vec<Array>> 
                 storage: descriptor.storage.clone(),
                 lifetime: descriptor.lifetime,
                 bytes,
-                total_size: descriptor.total_size.clone(),
+                total_size: as_written(&descriptor.total_size),
                 view: descriptor.is_view(),
                 transient: descriptor.transient,
                 pooled: descriptor.pool,

@@ -69,6 +69,11 @@ fn missing(names: &[String], varying: &[String]) -> String {
     text
 }
 
+/// An expression as its author wrote it, without the `$` that DaCe 2 saves before each symbol.
+pub(crate) fn as_written(expression: &str) -> String {
+    expression.replace('$', "")
+}
+
 /// Text from a file, made fit for a one-line message.
 pub(crate) fn quoted(text: &str) -> String {
     let start: String = text.chars().take(80).collect();

@@ -43,7 +43,7 @@ pub struct Args {
     /// Make every offset a multiple of this [default: 1 for a CSV file, else 256]
     #[arg(long, value_name = "SIZE", value_parser = alignment, allow_hyphen_values = true)]
     alignment: Option<u64>,
-    /// End within this time, reading and writing included
+    /// Stop searching in time to end by then; reading and a first plan always finish
     #[arg(long, value_name = "SECONDS", default_value = "9", value_parser = seconds, allow_negative_numbers = true)]
     time_limit: Duration,
     #[command(flatten)]

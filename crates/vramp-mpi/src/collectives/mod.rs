@@ -6,7 +6,7 @@ mod reducing;
 
 use reducing::is_worth_agreeing;
 
-use crate::shadow::{Parts, Shadow, may_need};
+use crate::shadow::{Parts, Shadow};
 use crate::{Call, Error, Mpi, Result, Word, requests};
 
 /// Who sends what to whom. The `v` and `w` calls differ only in where their blocks lie.
@@ -109,11 +109,10 @@ unsafe fn carry_out(mpi: &'static Mpi, call: &Call, pattern: Pattern, arguments:
         let (rank, is_inter) = (mpi.rank(comm)?, mpi.is_inter(comm)?);
         let this = Collective { mpi, call, pattern, arguments, comm, rank, is_inter };
         let [sent, received]: [Parts; 2] = match this.find("op") {
-            Some(_) if this.reduce_on_devices(mpi)? => return Ok(()),
-            Some(_) if !may_need(this.get("send")) && !may_need(this.get("recv")) => {
-                return Err(Error::NotOurs);
-            }
-            Some(_) => this.reduced_parts()?,
+            Some(_) => match this.reduce(mpi)? {
+                Some(parts) => parts,
+                None => return Ok(()),
+            },
             None => this.exchanged_parts()?,
         };
         let [send, recv] =

@@ -7,10 +7,12 @@ use crate::datatype::Datatype;
 use crate::memory::{Lane, device_of};
 use crate::reductions::{self, Kind, LEAST_BYTES};
 use crate::shadow::{Flow, Parts, Shadow, may_need};
-use crate::{Call, Mpi, Result, Word};
+use crate::{Call, Error, Mpi, Result, Word};
 
 /// No type that vramp reduces has more.
 const MOST_ELEMENT_BYTES: u64 = 32;
+/// Fewer elements, of any type, are left to the library.
+const LEAST_COUNT: i64 = (LEAST_BYTES / MOST_ELEMENT_BYTES) as i64;
 
 /// The count of the whole input. `count` is the argument, which for `MPI_Reduce_scatter` is an array.
 ///
@@ -46,8 +48,7 @@ pub(super) unsafe fn is_worth_agreeing(
     comm: Word,
 ) -> bool {
     // SAFETY: as the caller promises.
-    unsafe { whole_count(mpi, call, pattern, count, comm) }
-        .is_ok_and(|count| count >= (LEAST_BYTES / MOST_ELEMENT_BYTES) as i64)
+    unsafe { whole_count(mpi, call, pattern, count, comm) }.is_ok_and(|whole| whole >= LEAST_COUNT)
 }
 
 impl Collective<'_> {
@@ -67,21 +68,16 @@ impl Collective<'_> {
     ///
     /// # Safety
     /// The arguments must be as MPI documents them.
-    pub(super) unsafe fn reduce_on_devices(&self, mpi: &'static Mpi) -> Result<bool> {
-        let Collective { call, pattern, comm, .. } = *self;
-        let [send, recv, count, datatype, op] =
-            ["send", "recv", "count", "datatype", "op"].map(|name| self.get(name));
+    unsafe fn reduce_on_devices(&self, mpi: &'static Mpi, whole: i64) -> Result<bool> {
+        if whole < LEAST_COUNT || self.is_inter || self.find("request").is_some() {
+            return Ok(false);
+        }
+        let [send, recv, datatype, op] = ["send", "recv", "datatype", "op"].map(|name| self.get(name));
         // SAFETY: as the caller promises.
         unsafe {
-            if self.is_inter
-                || self.find("request").is_some()
-                || !is_worth_agreeing(mpi, call, pattern, count, comm)
-            {
-                return Ok(false);
-            }
             let (size, root, share) =
-                (mpi.size(comm)?, self.get("root") as u32 as usize, |rank| self.share_of(rank) as u64);
-            let kind = match pattern {
+                (mpi.size(self.comm)?, self.get("root") as u32 as usize, |rank| self.share_of(rank) as u64);
+            let kind = match self.pattern {
                 Pattern::Allreduce => Kind::All,
                 Pattern::Reduce if root < size => Kind::Rooted(root),
                 Pattern::Scan => Kind::Scan,
@@ -94,16 +90,25 @@ impl Collective<'_> {
                 // The library says what is wrong.
                 _ => return Ok(false),
             };
-            reductions::run(
-                mpi,
-                kind,
-                send,
-                recv,
-                whole_count(mpi, call, pattern, count, comm)? as u64,
-                datatype,
-                op,
-                comm,
-            )
+            reductions::run(mpi, kind, send, recv, whole as u64, datatype, op, self.comm)
+        }
+    }
+
+    /// Does a reduction by vramp's own algorithms, or else gives the parts that its shadows need.
+    ///
+    /// # Safety
+    /// The arguments must be as MPI documents them.
+    pub(super) unsafe fn reduce(&self, mpi: &'static Mpi) -> Result<Option<[Parts; 2]>> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let whole = whole_count(mpi, self.call, self.pattern, self.get("count"), self.comm)?;
+            if self.reduce_on_devices(mpi, whole)? {
+                Ok(None)
+            } else if may_need(self.get("send")) || may_need(self.get("recv")) {
+                self.reduced_parts(whole).map(Some)
+            } else {
+                Err(Error::NotOurs)
+            }
         }
     }
 
@@ -111,16 +116,15 @@ impl Collective<'_> {
     ///
     /// # Safety
     /// The arguments must be as MPI documents them.
-    pub(super) unsafe fn reduced_parts(&self) -> Result<[Parts; 2]> {
-        let Collective { mpi, call, pattern, rank, comm, .. } = *self;
+    unsafe fn reduced_parts(&self, whole: i64) -> Result<[Parts; 2]> {
+        let Collective { mpi, pattern, rank, .. } = *self;
         let (send, [mut sent, mut received]) = (self.get("send"), <[Parts; 2]>::default());
         let (gives, takes) =
             if pattern == Pattern::Reduce { (self.is_member(), self.is_root()) } else { (true, true) };
         if gives || takes {
             let datatype = &Datatype::of(mpi, self.get("datatype"))?;
             // SAFETY: as the caller promises.
-            let (whole, share) =
-                unsafe { (whole_count(mpi, call, pattern, self.get("count"), comm)?, self.share_of(rank)) };
+            let share = unsafe { self.share_of(rank) };
             if gives {
                 if send == mpi.in_place { &mut received } else { &mut sent }.add(
                     0,

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use num_traits::Signed;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::error::quoted;
+use crate::error::{as_written, quoted};
 use crate::limits::{MAX_BYTES, MAX_EVALUATED_BYTES, MAX_EVALUATION_DEPTH};
 use crate::model::{Descriptor, Range};
 use crate::outline::Outline;
@@ -149,7 +149,7 @@ impl<'a> Evaluator<'a> {
                 Atom::Missing(name) => _ = self.missing.entry(name).or_insert(false),
                 Atom::Varying(name) => _ = self.missing.insert(name, true),
                 Atom::Opaque(text) => {
-                    return Err(format!("{} is not known until the program runs", quoted(text)));
+                    return Err(format!("{} is not known until the program runs", quoted(&as_written(text))));
                 }
                 Atom::Ranged => {}
                 Atom::Apply(_, operands) => {
@@ -193,7 +193,7 @@ impl<'a> Evaluator<'a> {
         for extent in &array.shape {
             let value = self.value(extent, scope).ok().and_then(|value| self.algebra.bounds(&value));
             if let Some((_, most)) = value.filter(|(_, most)| most.is_negative()) {
-                return Err(format!("its extent {} is negative ({most})", quoted(extent)));
+                return Err(format!("its extent {} is negative ({most})", quoted(&as_written(extent))));
             }
         }
         let count = self.value(&array.total_size, scope)?;

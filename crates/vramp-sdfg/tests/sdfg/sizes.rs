@@ -43,6 +43,10 @@ fn sizes_that_cannot_be_are_refused() {
     assert!(
         bytes(&graph(json!({"a": both_negative}), sequence(vec![])), &[]).unwrap_err().contains("negative")
     );
+    let of_dace_2 = with(argument("$N - 5"), json!({"shape": ["$N - 5"]}));
+    let error = bytes(&graph(json!({"a": of_dace_2}), sequence(vec![])), &[("N", 3)]).unwrap_err();
+    assert!(error.contains("its extent `N - 5` is negative (-2)"), "{error}");
+    assert!(size("gamma($N)").unwrap_err().contains("`gamma(N)` is not known"));
 }
 
 #[test]
