@@ -1,31 +1,19 @@
 //! Open files, and moving their bytes to and from device memory.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use vramp_device::Addr;
 use vramp_io::{Access, File};
 use vramp_runtime::Part;
 
 use crate::abi::*;
 use crate::devices::{self, Device, Kind};
+use crate::handles::Handles;
 use crate::{Error, Result, alone, callbacks, host};
 
-static OPEN: Mutex<BTreeMap<RawFile, Arc<File>>> = Mutex::new(BTreeMap::new());
-static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
-
-fn not_open(file: RawFile) -> Error {
-    Error::invalid(format!("{file} is not an open file: it was closed already, or never opened"))
-}
-
-fn get(file: RawFile) -> Result<Arc<File>> {
-    OPEN.lock().get(&file).cloned().ok_or_else(|| not_open(file))
-}
+static OPEN: Handles<File> = Handles::new("file");
 
 /// The parts that move any bytes. Another device's pager would not know that its buffer is in use.
 ///
@@ -62,24 +50,22 @@ exports! {
             _ => return Err(Error::invalid(format!("{access} is no access; pass a VRAMP_FILE_ constant"))),
         };
         alone::mark_started();
-        let opened = Arc::new(File::open(path, access)?);
-        OPEN.lock().insert(*file.write(NEXT_NUMBER.fetch_add(1, Ordering::Relaxed)), opened);
+        file.write(OPEN.add(File::open(path, access)?));
     }
 
     /// Gives a file's size.
     fn vramp_file_size(file: RawFile, bytes: *mut u64) {
-        out(bytes, "bytes")?.write(get(file)?.size());
+        out(bytes, "bytes")?.write(OPEN.get(file)?.size());
     }
 
     /// Closes a file.
     fn vramp_file_close(file: RawFile) {
-        let closed = OPEN.lock().remove(&file);
-        closed.ok_or_else(|| not_open(file))?;
+        OPEN.close(file)?;
     }
 
     /// Reads parts of a file into device memory.
     fn vramp_file_read(device: c_int, file: RawFile, parts: *const RawPart, count: usize, stream: RawStream) {
-        let (file, device) = (get(file)?, devices::get(device)?);
+        let (file, device) = (OPEN.get(file)?, devices::get(device)?);
         let (parts, entered) = (checked(device, parts, count)?, device.enter(stream)?);
         let read = device.runtime.read_file(&file, &parts, entered.queue);
         // A task's body has no stream on the CPU back end, so its work must be done when it returns.
@@ -92,14 +78,14 @@ exports! {
 
     /// Writes device memory to parts of a file.
     fn vramp_file_write(device: c_int, file: RawFile, parts: *const RawPart, count: usize, stream: RawStream) {
-        let (file, device) = (get(file)?, devices::get(device)?);
+        let (file, device) = (OPEN.get(file)?, devices::get(device)?);
         let (parts, entered) = (checked(device, parts, count)?, device.enter(stream)?);
         device.runtime.write_file(&file, &parts, entered.queue)?;
     }
 
     /// Makes a buffer whose home is a range of a file.
     fn vramp_file_map(device: c_int, file: RawFile, offset: u64, bytes: u64, buffer: *mut *mut c_void) {
-        let (buffer, file) = (out(buffer, "buffer")?, get(file)?);
+        let (buffer, file) = (out(buffer, "buffer")?, OPEN.get(file)?);
         buffer.write(devices::get(device)?.runtime.map_file(&file, offset, bytes, 0)? as *mut c_void);
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A process may hold several copies of this code: in the preload, in `libvramp.so`, and in a Rust
 //! program. If the preload is there, the others forward every call to it.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
 #[macro_use]
 mod export;
@@ -18,6 +20,7 @@ mod error;
 pub mod figures;
 mod files;
 mod graphs;
+mod handles;
 pub mod host;
 mod plans;
 mod queues;

@@ -1,20 +1,18 @@
 //! Plans from `vramp plan`, and the one buffer that holds all of a plan's.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ffi::{OsStr, c_char, c_int, c_void};
 use std::fmt::Display;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use vramp_plan::offsets::{check, csv};
 use vramp_plan::trace::Unpacked;
 use vramp_runtime::Layout;
 
 use crate::abi::*;
+use crate::handles::Handles;
 use crate::{Error, Result, alone, buffers};
 
 struct Plan {
@@ -24,16 +22,7 @@ struct Plan {
     places: HashMap<Vec<u8>, (u64, u64)>,
 }
 
-static OPEN: Mutex<BTreeMap<RawPlan, Arc<Plan>>> = Mutex::new(BTreeMap::new());
-static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
-
-fn not_open(plan: RawPlan) -> Error {
-    Error::invalid(format!("{plan} is not an open plan: it was closed already, or never opened"))
-}
-
-fn get(plan: RawPlan) -> Result<Arc<Plan>> {
-    OPEN.lock().get(&plan).cloned().ok_or_else(|| not_open(plan))
-}
+static OPEN: Handles<Plan> = Handles::new("plan");
 
 fn read(path: &Path) -> Result<Plan> {
     let refuse =
@@ -55,18 +44,17 @@ exports! {
     fn vramp_plan_open(path: *const c_char, plan: *mut RawPlan) {
         let (path, plan) = (Path::new(OsStr::from_bytes(text(path, "path")?.to_bytes())), out(plan, "plan")?);
         alone::mark_started();
-        let opened = Arc::new(read(path)?);
-        OPEN.lock().insert(*plan.write(NEXT_NUMBER.fetch_add(1, Ordering::Relaxed)), opened);
+        plan.write(OPEN.add(read(path)?));
     }
 
     /// Gives the size of a plan's block.
     fn vramp_plan_size(plan: RawPlan, bytes: *mut u64) {
-        out(bytes, "bytes")?.write(get(plan)?.bytes);
+        out(bytes, "bytes")?.write(OPEN.get(plan)?.bytes);
     }
 
     /// Allocates a plan's block in stream order.
     fn vramp_plan_alloc(device: c_int, plan: RawPlan, stream: RawStream, block: *mut *mut c_void) {
-        let (block, plan) = (out(block, "block")?, get(plan)?);
+        let (block, plan) = (out(block, "block")?, OPEN.get(plan)?);
         let layout = Layout { align: plan.alignment, ..plan.bytes.max(1).into() };
         block.write(buffers::allocate(device, layout, stream)?);
     }
@@ -75,14 +63,13 @@ exports! {
     fn vramp_plan_find(plan: RawPlan, id: *const c_char, offset: *mut u64, bytes: *mut u64) {
         let (id, offset, bytes) = (text(id, "id")?, out(offset, "offset")?, out(bytes, "bytes")?);
         let unknown = || Error::invalid(format!("the plan has no buffer {id:?}; its file lists the ids"));
-        let &(start, size) = get(plan)?.places.get(id.to_bytes()).ok_or_else(unknown)?;
+        let &(start, size) = OPEN.get(plan)?.places.get(id.to_bytes()).ok_or_else(unknown)?;
         offset.write(start);
         bytes.write(size);
     }
 
     /// Closes a plan.
     fn vramp_plan_close(plan: RawPlan) {
-        let closed = OPEN.lock().remove(&plan);
-        closed.ok_or_else(|| not_open(plan))?;
+        OPEN.close(plan)?;
     }
 }

@@ -1,4 +1,6 @@
 //! One small trait over a GPU's driver, and its back ends. They translate; they hold no policy.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
 pub mod cpu;
 pub mod cuda;

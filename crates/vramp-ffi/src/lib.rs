@@ -2,6 +2,8 @@
 //!
 //! It does nothing until the program allocates device memory. From then on it serves allocations
 //! from the runtime, and has the buffers that each launch, copy and memset names in place first.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
 mod abi;
 #[cfg(test)]

@@ -1,4 +1,6 @@
 //! Files on disk, with no knowledge of devices: the program's own files, and spill files for pages.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
 mod cache;
 mod channel;

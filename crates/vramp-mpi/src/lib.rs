@@ -3,6 +3,8 @@
 //! Each call that takes a buffer is exported as `MPI_X` and `PMPI_X`, and goes straight on to the
 //! library unless device memory is involved. One build serves every known ABI, since all arguments
 //! travel as machine words.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
 #[macro_use]
 pub mod export;

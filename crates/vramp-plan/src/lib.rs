@@ -1,4 +1,6 @@
 //! vramp's pure logic. It computes on integers and knows nothing of devices, threads or clocks.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 #![forbid(unsafe_code)]
 
 pub mod collective;

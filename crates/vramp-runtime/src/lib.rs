@@ -1,4 +1,6 @@
 //! The vramp runtime: one memory budget for a process, pooled and paged.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
 mod destination;
 mod disk;

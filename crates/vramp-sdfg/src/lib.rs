@@ -1,4 +1,6 @@
 //! Reads the SDFG files of DaCe 0.13 to 2.0, and counts their memory. It needs no Python and no device.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 #![forbid(unsafe_code)]
 
 mod arrays;

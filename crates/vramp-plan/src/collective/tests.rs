@@ -1,3 +1,5 @@
+//! Runs the ranks' plans on values that remember how they were summed.
+
 use std::collections::{BTreeMap, VecDeque};
 
 use super::*;

@@ -36,3 +36,7 @@ pub fn lower_bound(buffers: &[Lifetime]) -> u64 {
     });
     sums.max().unwrap_or(0) as u64
 }
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

@@ -1,6 +1,6 @@
 //! Named buffers within the limits that the search relies on, from a table or from a trace.
 
-use super::Lifetime;
+use super::{Lifetime, gcd};
 use crate::trace::{Event, Trace};
 
 /// The most buffers in a problem.
@@ -100,9 +100,5 @@ impl Problem {
 
 /// The least one, or `u64::MAX` if that is larger.
 fn common_multiple(a: u64, b: u64) -> u64 {
-    let (mut divisor, mut rest) = (a, b);
-    while rest != 0 {
-        (divisor, rest) = (rest, divisor % rest);
-    }
-    (a / divisor).saturating_mul(b)
+    (a / gcd(a, b)).saturating_mul(b)
 }

@@ -12,6 +12,7 @@ mod limit;
 mod outlook;
 mod page;
 mod pins;
+mod records;
 mod request;
 mod spill;
 mod steps;
@@ -146,9 +147,9 @@ pub struct Pager {
     /// Small buffers, whose pages stay resident, then all others.
     heaps: [Heap; 2],
     small_region: u64,
-    buffers: buffers::Buffers,
+    buffers: records::Buffers,
     /// Freed blocks that several streams may still be using.
-    deferred: Vec<(buffers::Block, Marks)>,
+    deferred: Vec<(records::Block, Marks)>,
 
     pages: page::Pages,
     live_pages: u32,

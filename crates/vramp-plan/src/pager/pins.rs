@@ -1,6 +1,6 @@
 //! Keeping buffers where they are: for good, or from a lock until its unlock.
 
-use super::buffers::Buffer;
+use super::records::Buffer;
 use super::{BufferId, Claim, PageId, Pager};
 use crate::order::Marks;
 

@@ -6,8 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::builder::Builder;
 use super::error::quoted;
-use super::limits::MAX_ROW_BYTES;
-use super::spreadsheet::{DELIMITERS, Lines, split, whole_number};
+use super::spreadsheet::{Lines, split, whole_number};
 use super::{Format, Journal, PassedOver, ReadError, Recording};
 
 const NEEDED: [&str; 4] = ["Action", "Pointer", "Size", "Stream"];
@@ -55,32 +54,10 @@ struct Header {
 impl Header {
     /// Reads up to the header, past any title above it.
     fn find(lines: &mut Lines) -> Result<Header, ReadError> {
-        let mut bytes = Vec::new();
-        let mut seen = 0;
-        let mut nearest = None;
-        while seen <= MAX_ROW_BYTES {
-            match lines.append_to(&mut bytes) {
-                Ok(true) => {}
-                Ok(false) | Err(ReadError::Row { .. }) => break,
-                Err(error) => return Err(error),
-            }
-            let row = String::from_utf8_lossy(&bytes);
-            for delimiter in DELIMITERS {
-                match Header::parse(&row, delimiter) {
-                    Ok(Some(header)) => return Ok(header),
-                    Ok(None) => {}
-                    Err(cause) => nearest = Some(ReadError::Row { line: lines.number, cause }),
-                }
-            }
-            if row.contains("allocate") && row.contains("0x") {
-                let cause = "this row has no header above it; add Thread,Time,Action,Pointer,Size,Stream";
-                return Err(nearest.unwrap_or(ReadError::Row { line: lines.number, cause: cause.into() }));
-            }
-            seen += bytes.len() + 1;
-            bytes.clear();
-        }
+        let headless = "this row has no header above it; add Thread,Time,Action,Pointer,Size,Stream";
+        let is_event = |row: &str| (row.contains("allocate") && row.contains("0x")).then_some(headless);
         let found = "the file starts with neither a pickle nor a log's header";
-        Err(nearest.unwrap_or(ReadError::UnknownFormat { found }))
+        lines.find_header(Header::parse, is_event)?.ok_or(ReadError::UnknownFormat { found })
     }
 
     /// Gives an error for a row that is nearly a header, and `None` for any other row.

@@ -11,24 +11,18 @@ use super::limits::{MAX_ROW_BYTES, MAX_UNPACKED_BYTES};
 /// It fails past [`MAX_UNPACKED_BYTES`].
 pub struct Unpacked<'a> {
     input: Peeked<Source<'a>>,
-    gzipped: bool,
 }
 
 impl<'a> Unpacked<'a> {
     /// Reads the start of `input`, which needs no buffering.
     pub fn open(input: impl Read + 'a) -> Result<Self, ReadError> {
         let source = Source::open(input, MAX_UNPACKED_BYTES)?;
-        Ok(Unpacked { gzipped: source.gzipped, input: Peeked::new(source, MAX_ROW_BYTES)? })
+        Ok(Unpacked { input: Peeked::new(source, MAX_ROW_BYTES)? })
     }
 
     /// The first [`MAX_ROW_BYTES`], or all of a shorter file.
     pub fn start(&self) -> &[u8] {
         self.input.head()
-    }
-
-    /// Whether the file is gzipped.
-    pub fn is_gzipped(&self) -> bool {
-        self.gzipped
     }
 }
 

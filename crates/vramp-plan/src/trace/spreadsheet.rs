@@ -10,7 +10,7 @@ use super::limits::MAX_ROW_BYTES;
 use super::source::Peeked;
 
 /// What may part a row's cells.
-pub(crate) const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
 const DOUBTFUL: &str = "may have decimals or grouped digits; save the column as plain digits";
 
@@ -41,6 +41,37 @@ impl<'a> Lines<'a> {
             None => Box::new(input),
         };
         Ok(Lines { input: BufReader::new(input), after_return: false, number: 0, ended: true })
+    }
+
+    /// Reads up to the first row that `parse` takes for a header, past any title above it. A row that is
+    /// nearly one gives an error, and so does one for which `is_too_late` gives a cause.
+    pub(crate) fn find_header<H>(
+        &mut self,
+        parse: impl Fn(&str, char) -> Result<Option<H>, String>,
+        is_too_late: impl Fn(&str) -> Option<&'static str>,
+    ) -> Result<Option<H>, ReadError> {
+        let (mut bytes, mut seen, mut nearest) = (Vec::new(), 0, None);
+        while seen <= MAX_ROW_BYTES {
+            match self.append_to(&mut bytes) {
+                Ok(true) => {}
+                Ok(false) | Err(ReadError::Row { .. }) => break,
+                Err(error) => return Err(error),
+            }
+            let (row, line) = (String::from_utf8_lossy(&bytes), self.number);
+            for delimiter in DELIMITERS {
+                match parse(&row, delimiter) {
+                    Ok(None) => {}
+                    Ok(header) => return Ok(header),
+                    Err(cause) => nearest = Some(ReadError::Row { line, cause }),
+                }
+            }
+            if let Some(cause) = is_too_late(&row) {
+                return Err(nearest.unwrap_or(ReadError::Row { line, cause: cause.into() }));
+            }
+            seen += bytes.len() + 1;
+            bytes.clear();
+        }
+        nearest.map_or(Ok(None), Err)
     }
 
     /// Appends the next line to `row`, which may not outgrow [`MAX_ROW_BYTES`]. False at the end.

@@ -1,8 +1,7 @@
 //! Finds a table's header, and which column is where.
 
 use crate::trace::ReadError;
-use crate::trace::limits::MAX_ROW_BYTES;
-use crate::trace::spreadsheet::{DELIMITERS, Lines, split};
+use crate::trace::spreadsheet::{Lines, split};
 
 /// The columns that mean something. MiniMalloc's `hint` is only advice to its solver.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,25 +46,7 @@ pub(super) struct Header {
 impl Header {
     /// Reads up to the header, past any title above it. A row that is nearly one gives an error.
     pub(super) fn find(lines: &mut Lines) -> Result<Option<Header>, ReadError> {
-        let (mut bytes, mut seen, mut nearest) = (Vec::new(), 0, Ok(None));
-        while seen <= MAX_ROW_BYTES {
-            match lines.append_to(&mut bytes) {
-                Ok(true) => {}
-                Ok(false) | Err(ReadError::Row { .. }) => break,
-                Err(error) => return Err(error),
-            }
-            let row = String::from_utf8_lossy(&bytes);
-            for delimiter in DELIMITERS {
-                match Header::parse(&row, delimiter) {
-                    Ok(None) => {}
-                    Ok(header) => return Ok(header),
-                    Err(cause) => nearest = Err(ReadError::Row { line: lines.number, cause }),
-                }
-            }
-            seen += bytes.len() + 1;
-            bytes.clear();
-        }
-        nearest
+        lines.find_header(Header::parse, |_| None)
     }
 
     fn parse(row: &str, delimiter: char) -> Result<Option<Header>, String> {

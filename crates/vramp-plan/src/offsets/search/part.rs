@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::offsets::Lifetime;
+use crate::offsets::{Lifetime, gcd};
 
 /// Layers that are taken from beneath a problem. Each costs a pass over it.
 const MOST_LAYERS: u32 = 8;
@@ -48,10 +48,6 @@ pub struct Part {
     unit: u64,
     /// No plan takes fewer bytes, given the padding that alignment needs.
     pub least: u64,
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 /// The parts of a problem, without the buffers that take no room.

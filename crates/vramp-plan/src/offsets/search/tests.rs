@@ -1,3 +1,5 @@
+//! Checks the search's plans, and compares them with those of brute force.
+
 use std::cell::Cell;
 
 use super::*;

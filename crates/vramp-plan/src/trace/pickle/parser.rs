@@ -1,46 +1,14 @@
-//! Parses a Python pickle as plain data. Objects lie in one flat arena and name each other by
-//! index, so a shared object is stored once, and nothing recurses or runs.
+//! Carries out a pickle's opcodes, within the limits.
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::ReadError;
-use super::limits::{MAX_NAME_BYTES, MAX_NESTING, MAX_OBJECTS, MAX_PENDING_VALUES, MAX_TEXT_BYTES};
-
-/// An object's place in its [`Pickle`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Id(u32);
-
-/// How much of a string is kept: more than any key or action of a snapshot.
-const TEXT_BYTES: usize = 30;
-
-/// One Python object, in as much detail as a snapshot's reader needs.
-#[derive(Debug)]
-pub(super) enum Object {
-    /// An integer that fits in 64 bits.
-    Integer { bits: u64, negative: bool },
-    /// The start of a string.
-    Text { length: u8, bytes: [u8; TEXT_BYTES] },
-    /// A longer string, if those are kept.
-    LongText(Box<[u8]>),
-    /// A list, tuple or set.
-    List { items: Vec<Id>, depth: u8 },
-    /// A dictionary, as keys and values in turn.
-    Dict { items: Vec<Id>, depth: u8 },
-    /// `None`, a boolean, a float, binary data or a huge integer.
-    Other,
-}
-
-/// The objects of one pickle.
-pub(super) struct Pickle {
-    objects: Vec<Object>,
-    pub(super) root: Id,
-    /// The lengths of all containers, added up.
-    pub(super) items: u64,
-}
+use super::{Id, Object, Pickle, TEXT_BYTES, op};
+use crate::trace::ReadError;
+use crate::trace::limits::{MAX_NAME_BYTES, MAX_NESTING, MAX_OBJECTS, MAX_PENDING_VALUES, MAX_TEXT_BYTES};
 
 impl Pickle {
     /// Parses all of `input`, which must hold exactly one pickle. `keeps_text` keeps long strings too.
-    pub(super) fn parse(input: impl Read, keeps_text: bool) -> Result<Pickle, ReadError> {
+    pub(in crate::trace) fn parse(input: impl Read, keeps_text: bool) -> Result<Pickle, ReadError> {
         let mut parser = Parser {
             input: BufReader::with_capacity(1 << 16, input),
             offset: 0,
@@ -55,90 +23,6 @@ impl Pickle {
         let root = parser.run()?;
         Ok(Pickle { objects: parser.objects, root, items: parser.items })
     }
-
-    pub(super) fn get(&self, id: Id) -> &Object {
-        &self.objects[id.0 as usize]
-    }
-
-    pub(super) fn text(&self, id: Id) -> Option<&[u8]> {
-        match self.get(id) {
-            Object::Text { length, bytes } => Some(&bytes[..usize::from(*length)]),
-            Object::LongText(bytes) => Some(bytes),
-            _ => None,
-        }
-    }
-}
-
-/// The opcodes that carry data, named as in Python's `pickletools`.
-mod op {
-    pub const MARK: u8 = b'(';
-    pub const EMPTY_TUPLE: u8 = b')';
-    pub const STOP: u8 = b'.';
-    pub const BINBYTES: u8 = b'B';
-    pub const SHORT_BINBYTES: u8 = b'C';
-    pub const BINFLOAT: u8 = b'G';
-    pub const BININT: u8 = b'J';
-    pub const BININT1: u8 = b'K';
-    pub const BININT2: u8 = b'M';
-    pub const NONE: u8 = b'N';
-    pub const BINSTRING: u8 = b'T';
-    pub const SHORT_BINSTRING: u8 = b'U';
-    pub const BINUNICODE: u8 = b'X';
-    pub const EMPTY_LIST: u8 = b']';
-    pub const APPEND: u8 = b'a';
-    pub const APPENDS: u8 = b'e';
-    pub const BINGET: u8 = b'h';
-    pub const LONG_BINGET: u8 = b'j';
-    pub const BINPUT: u8 = b'q';
-    pub const LONG_BINPUT: u8 = b'r';
-    pub const SETITEM: u8 = b's';
-    pub const TUPLE: u8 = b't';
-    pub const SETITEMS: u8 = b'u';
-    pub const EMPTY_DICT: u8 = b'}';
-    pub const PROTO: u8 = 0x80;
-    pub const TUPLE1: u8 = 0x85;
-    pub const TUPLE3: u8 = 0x87;
-    pub const NEWTRUE: u8 = 0x88;
-    pub const NEWFALSE: u8 = 0x89;
-    pub const LONG1: u8 = 0x8a;
-    pub const LONG4: u8 = 0x8b;
-    pub const SHORT_BINUNICODE: u8 = 0x8c;
-    pub const BINUNICODE8: u8 = 0x8d;
-    pub const BINBYTES8: u8 = 0x8e;
-    pub const EMPTY_SET: u8 = 0x8f;
-    pub const ADDITEMS: u8 = 0x90;
-    pub const FROZENSET: u8 = 0x91;
-    pub const MEMOIZE: u8 = 0x94;
-    pub const FRAME: u8 = 0x95;
-    pub const BYTEARRAY8: u8 = 0x96;
-}
-
-/// Why an opcode that carries no data is refused.
-fn refusal(opcode: u8) -> String {
-    let name = match opcode {
-        b'P' => "PERSID",
-        b'Q' => "BINPERSID",
-        b'R' => "REDUCE",
-        b'b' => "BUILD",
-        b'c' => "GLOBAL",
-        b'i' => "INST",
-        b'o' => "OBJ",
-        0x81 => "NEWOBJ",
-        0x82 => "EXT1",
-        0x83 => "EXT2",
-        0x84 => "EXT4",
-        0x92 => "NEWOBJ_EX",
-        0x93 => "STACK_GLOBAL",
-        _ => {
-            return format!(
-                "opcode {opcode:#04x} has no place in a snapshot; the file is damaged or not one"
-            );
-        }
-    };
-    format!(
-        "opcode {name} would import or run Python code, which a snapshot never needs; \
-         write the file with torch.cuda.memory._dump_snapshot"
-    )
 }
 
 struct Parser<R> {
@@ -206,7 +90,7 @@ impl<R: Read> Parser<R> {
             op::BINGET => self.number::<1>().and_then(|slot| self.recall(slot)),
             op::LONG_BINGET => self.number::<4>().and_then(|slot| self.recall(slot)),
 
-            _ => Err(self.error(refusal(opcode))),
+            _ => Err(self.error(op::refusal(opcode))),
         }
     }
 
