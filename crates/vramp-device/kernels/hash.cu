@@ -1,6 +1,12 @@
 // The page hash. src/hash.rs describes it and holds the CPU form, which gives the same bits.
 typedef unsigned long long u64;
 
+#ifdef __HIP__
+// A wavefront of 64 lanes acts as two warps.
+#undef __shfl_down_sync
+#define __shfl_down_sync(mask, value, lanes) __shfl_down(value, lanes, 32)
+#endif
+
 __device__ u64 mix(u64 x) {
     x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ull;
     x = (x ^ (x >> 27)) * 0x94d049bb133111ebull;

@@ -11,7 +11,12 @@ pub const CELL: u64 = 16;
 
 /// Arguments: the frame's address, the first cell, the number of cells, two key words, and the
 /// address of a pair of words for each block. The cells' hash is added to the sum of those pairs.
-pub static KERNEL: Kernel = Kernel { name: "vramp_hash", ptx: include_str!("../kernels/hash.ptx"), cpu: run };
+pub static KERNEL: Kernel = Kernel {
+    name: "vramp_hash",
+    source: &[include_str!("../kernels/hash.cu")],
+    ptx: include_str!("../kernels/hash.ptx"),
+    cpu: run,
+};
 
 fn mix(x: u64) -> u64 {
     let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

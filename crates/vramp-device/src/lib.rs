@@ -2,14 +2,20 @@
 //!
 //! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
+// First, for its macro.
+#[macro_use]
+mod library;
+
 pub mod cpu;
 pub mod cuda;
 mod error;
 pub mod graphs;
 pub mod hash;
+pub mod hip;
 pub mod reduce;
 pub mod storage;
 pub mod strided;
+mod topology;
 
 pub use error::{Error, Result};
 
@@ -85,7 +91,7 @@ pub struct Event(pub usize);
 /// What does not change about a device.
 #[derive(Clone, Debug)]
 pub struct Info {
-    /// `"cuda"` or `"cpu"`.
+    /// `"cuda"`, `"hip"` or `"cpu"`.
     pub backend: &'static str,
     /// The product's name.
     pub name: String,
@@ -100,9 +106,11 @@ pub const BLOCK_THREADS: u32 = 256;
 
 /// A kernel in the form that each back end runs. Every parameter is one 64-bit word.
 pub struct Kernel {
-    /// The entry point's name in `ptx`.
+    /// The entry point's name.
     pub name: &'static str,
-    /// The GPU form.
+    /// Its CUDA C, in pieces. HIP compiles this.
+    pub source: &'static [&'static str],
+    /// The same, compiled for NVIDIA GPUs.
     pub ptx: &'static str,
     /// The CPU form, which does the whole grid's work.
     pub cpu: unsafe fn(args: &[u64]),
@@ -135,6 +143,11 @@ pub trait Device: Send + Sync {
     fn reserve(&self, len: u64, align: u64) -> Result<Addr>;
     /// Returns a whole reservation, in which nothing is mapped.
     unsafe fn unreserve(&self, start: Addr, len: u64) -> Result<()>;
+    /// Whether host frames can be mapped. If not, each one's handle is an address at which the host, copies
+    /// and kernels all reach it.
+    fn maps_host_frames(&self) -> bool {
+        true
+    }
     /// Takes `len` bytes of physical memory, with undefined contents.
     fn create_frame(&self, tier: Tier, len: u64) -> Result<Frame>;
     /// Returns a frame that is mapped nowhere.
@@ -146,7 +159,7 @@ pub trait Device: Send + Sync {
     /// Maps whole frames of `frame_len` bytes side by side from `start`, all or none. The range
     /// must be reserved and unmapped. A frame may be mapped at several addresses.
     unsafe fn map(&self, start: Addr, frames: &[Frame], frame_len: u64) -> Result<()>;
-    /// Unmaps whole, adjacent mappings at once, without waiting for any stream.
+    /// Unmaps whole, adjacent mappings at once. Only HIP may wait for streams meanwhile.
     unsafe fn unmap(&self, start: Addr, len: u64) -> Result<()>;
     /// Lets the host use a whole mapping of a host frame, at the same address, until it is unmapped.
     unsafe fn open_to_host(&self, _start: Addr, _len: u64) -> Result<()> {

@@ -11,8 +11,12 @@ const SIDE_WORDS: usize = 4 + 2 * LOOPS;
 pub const WORDS: usize = 2 * SIDE_WORDS + 3;
 
 /// Its arguments come from [`arguments`].
-pub static KERNEL: Kernel =
-    Kernel { name: "vramp_strided", ptx: include_str!("../kernels/strided.ptx"), cpu: run };
+pub static KERNEL: Kernel = Kernel {
+    name: "vramp_strided",
+    source: &[include_str!("../kernels/strided.cu")],
+    ptx: include_str!("../kernels/strided.ptx"),
+    cpu: run,
+};
 
 /// A sequence of bytes: one item, repeated by nested loops. Offsets and strides wrap, so may be negative.
 #[derive(Clone, Copy, Debug)]

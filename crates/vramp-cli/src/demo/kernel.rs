@@ -9,8 +9,12 @@ use vramp_device::Kernel;
 
 /// Arguments: the tile to write, the tile to read, the row above it, the row below it, the cells in
 /// a row, and the rows in a tile. Any number of blocks does the whole tile.
-pub static HEAT: Kernel =
-    Kernel { name: "vramp_heat", ptx: include_str!("../../kernels/heat.ptx"), cpu: run };
+pub static HEAT: Kernel = Kernel {
+    name: "vramp_heat",
+    source: &[include_str!("../../kernels/heat.cu")],
+    ptx: include_str!("../../kernels/heat.ptx"),
+    cpu: run,
+};
 
 unsafe fn run(args: &[u64]) {
     let &[next, tile, above, below, width, rows] = args else { panic!("the kernel takes six arguments") };

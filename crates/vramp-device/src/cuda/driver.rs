@@ -1,91 +1,33 @@
-//! Finding `libcuda` and calling into it. Entry points are looked up one by one at first use, so one
-//! build serves every driver version, and through a lookup that a preload library can keep clear of
-//! its own hooks.
+//! Finding `libcuda` and calling into it.
 
-use std::ffi::{CStr, c_char, c_void};
-use std::ptr::null_mut;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::ffi::{CStr, c_void};
 
 use super::sys::{self, Status};
+use crate::library::{self, Library, Opened};
 use crate::{Error, Result};
 
-/// A function like `dlsym`.
-pub type Lookup = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+/// NVIDIA's driver.
+pub struct Driver;
 
-static LOOKUP: OnceLock<Lookup> = OnceLock::new();
-static LIBRARY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+/// One of the driver's symbols.
+pub type Symbol = library::Symbol<Driver>;
 
-/// Replaces `dlsym` for the driver's symbols. Only the first call counts.
-pub fn use_lookup(lookup: Lookup) {
-    _ = LOOKUP.set(lookup);
-}
-
-fn library() -> Result<*mut c_void> {
-    let known = LIBRARY.load(Ordering::Acquire);
-    if !known.is_null() {
-        return Ok(known);
+impl Library for Driver {
+    fn handle() -> Result<*mut c_void> {
+        static OPENED: Opened = Opened::new();
+        OPENED.get_or(|| {
+            library::open(&[c"libcuda.so.1"], 0).map_err(|cause| {
+                Error::Unavailable(format!(
+                    "no NVIDIA driver was found ({cause}); install it, or add its folder to LD_LIBRARY_PATH"
+                ))
+            })
+        })
     }
-    // SAFETY: the name is a C string, and the driver is made to be loaded this way.
-    let opened = unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_NOW) };
-    if opened.is_null() {
-        // SAFETY: after a failed `dlopen`, `dlerror` gives this thread a C string.
-        let cause = unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy();
-        return Err(Error::Unavailable(format!(
-            "no NVIDIA driver was found ({cause}); install it, or add its folder to LD_LIBRARY_PATH"
-        )));
-    }
-    LIBRARY.store(opened, Ordering::Release);
-    Ok(opened)
-}
-
-/// The address of a library's symbol, or null.
-///
-/// # Safety
-/// The library must be open.
-pub(super) unsafe fn symbol_in(library: *mut c_void, name: &CStr) -> *mut c_void {
-    // SAFETY: the handle is open, and the name is a C string.
-    unsafe { LOOKUP.get().copied().unwrap_or(libc::dlsym)(library, name.as_ptr()) }
 }
 
 /// Checks that the driver's library loads, without starting the driver.
 pub fn find_driver() -> Result<()> {
-    library().map(drop)
-}
-
-/// One of the driver's symbols.
-pub struct Symbol {
-    name: &'static CStr,
-    address: AtomicPtr<c_void>,
-}
-
-impl Symbol {
-    /// `name` ends in a NUL.
-    pub const fn new(name: &'static str) -> Self {
-        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("not a C string") };
-        Symbol { name, address: AtomicPtr::new(null_mut()) }
-    }
-
-    /// Its name.
-    pub fn name(&self) -> &'static CStr {
-        self.name
-    }
-
-    /// Its address, or null if there is no driver or the driver lacks it.
-    #[inline]
-    pub fn address(&self) -> *mut c_void {
-        let known = self.address.load(Ordering::Acquire);
-        if known.is_null() { self.look_up() } else { known }
-    }
-
-    #[cold]
-    fn look_up(&self) -> *mut c_void {
-        let Ok(library) = library() else { return null_mut() };
-        // SAFETY: the handle is open for good.
-        let found = unsafe { symbol_in(library, self.name) };
-        self.address.store(found, Ordering::Release);
-        found
-    }
+    Driver::handle().map(drop)
 }
 
 /// Calls the driver's function at a [`Symbol`], in an `unsafe` context. The argument types must be

@@ -8,11 +8,14 @@ const TILE_BYTES: u64 = BLOCK_THREADS as u64 * 32;
 /// The longest operand of one launch. HIP counts a grid's threads in 32 bits.
 pub const MOST_BYTES: u64 = 1 << 36;
 
+static SOURCE: &str = include_str!("../../kernels/reduce.cu");
+
 macro_rules! kernels {
     ($($module:literal for $($type:ident)+,)*) => {
         /// Their arguments: the numbers of the operation and the type, `a`, `b`, `out`, and the bytes of each.
         pub static KERNELS: &[Kernel] = &[$(Kernel {
             name: concat!("vramp_reduce_", $module),
+            source: &[concat!("#define MODULE ", $module, "\n"), SOURCE],
             ptx: include_str!(concat!("../../kernels/reduce/", $module, ".ptx")),
             cpu: run,
         },)*];

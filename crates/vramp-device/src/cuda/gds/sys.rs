@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_void};
 
-use super::super::driver::symbol_in;
+use crate::library::symbol_in;
 use crate::{Error, Result};
 
 pub const DRIVER_ALREADY_OPEN: i32 = 5026;
