@@ -51,6 +51,12 @@ else
         "to run them, install Python 3.11 or later with venv and pip" >&2
 fi
 
+if [[ -n $has_python ]] && scripts/install_hip.sh; then
+    export VRAMP_TEST_HIP=$PWD/.venv/hip
+else
+    echo "test.sh: tests against ROCm's headers and compiler are skipped; to run them, install micromamba" >&2
+fi
+
 cargo build -p vramp-standin
 cargo test --workspace "$@"
 if (($# == 0)); then

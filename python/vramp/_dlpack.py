@@ -8,8 +8,9 @@ from ctypes import c_int, c_int64, c_void_p
 from ._holds import Hold
 from ._layout import Layout
 from ._native import DLTensor, native, result
+from ._runtime import backend
 
-CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+CPU, CUDA, ROCM, CUDA_MANAGED = 1, 2, 10, 13
 HOST = (CPU, 0)
 NO_WAIT = -1
 
@@ -22,9 +23,13 @@ PYTHON = (c_void_p * 3)(
 )
 
 
+def on_gpu(ordinal: int) -> tuple[int, int]:
+    return ROCM if backend() == "hip" else CUDA, ordinal
+
+
 def place_of(device: int) -> tuple[int, int]:
     ordinal = result(c_int, native().device_ordinal, device)
-    return HOST if ordinal < 0 else (CUDA, ordinal)
+    return HOST if ordinal < 0 else on_gpu(ordinal)
 
 
 def capsule(hold: Hold, layout: Layout, place: tuple[int, int], *, versioned: bool, copied: bool) -> object:

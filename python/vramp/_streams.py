@@ -29,7 +29,7 @@ class _CupyStream(Protocol):
 
 
 StreamLike = Union[int, _ProtocolStream, _TorchStream, _CupyStream]
-"""A `CUstream` as a number, a stream of vramp, PyTorch or CuPy, or any object with `__cuda_stream__`."""
+"""A stream's handle as a number, a stream of vramp, PyTorch or CuPy, or any object with `__cuda_stream__`."""
 
 
 class Stream:

@@ -88,7 +88,7 @@ vramp_status vramp_set_release_threshold(int device, uint64_t bytes);
 
 /* Streams */
 
-/* A CUstream or cudaStream_t of the device that a call is about, or one from vramp_stream_create().
+/* A CUstream, cudaStream_t or hipStream_t of a call's device, or one from vramp_stream_create().
  * NULL is the legacy default stream; cudaStreamLegacy and cudaStreamPerThread work too, even on a thread
  * with no current context. It must be in the device's primary context, which the CUDA runtime uses.
  * A stream that is being captured is refused. On the "cpu" back end, NULL is a stream like any other. */
@@ -238,7 +238,7 @@ vramp_status vramp_plan_close(vramp_plan plan);
 
 /* The graph cache */
 
-/* Launches your CUgraph or cudaGraph_t on `stream`. The device's cache updates an executable of the same
+/* Launches your cudaGraph_t or hipGraph_t on `stream`. The device's cache updates an executable of the same
  * topology if it has one, and else makes one. The graph stays yours: change or destroy it once the call
  * returns, but keep no executable of your own of one with memory or conditional nodes.
  * `buffers` point into the `count` vramp buffers that it uses, which stay in place until it has run.

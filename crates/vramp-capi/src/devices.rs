@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use vramp_device::cpu::CpuDevice;
-use vramp_device::cuda::{self, CudaDevice};
-use vramp_device::{Addr, Device as _, Stream};
+use vramp_device::cuda::CudaDevice;
+use vramp_device::hip::HipDevice;
+use vramp_device::{Addr, Backend, Device as _, Stream};
 use vramp_runtime::{HostMemory, Runtime, without_signals};
 
 use crate::abi::{VRAMP_ERROR_UNAVAILABLE, out};
 use crate::alone;
 use crate::host;
-use crate::setup::{self, Backend};
+use crate::setup;
 use crate::streams::Streams;
 use crate::{Error, Result};
 
@@ -24,7 +25,8 @@ const CPU_SHARE: u64 = 8;
 /// What a device runs on.
 #[allow(missing_docs)]
 pub enum Kind {
-    Gpu { ordinal: u32, gpu: Arc<CudaDevice> },
+    Cuda { ordinal: u32, gpu: Arc<CudaDevice> },
+    Hip { ordinal: u32, gpu: Arc<HipDevice> },
     Cpu { default_stream: Stream },
 }
 
@@ -49,41 +51,36 @@ fn find(is_wanted: impl Fn(&Device) -> bool) -> Option<&'static Device> {
     DEVICES.read().iter().copied().find(|device| is_wanted(device))
 }
 
-vramp_device::driver_functions! {
-    fn cuDeviceCanAccessPeer(can: *mut i32, device: i32, peer: i32);
-}
-
 impl Device {
     /// Lets this device and `other` copy straight from each other, and tells whether they can.
     pub fn connect(&self, other: &Device) -> Result<bool> {
-        let (Kind::Gpu { ordinal: a, gpu: first }, Kind::Gpu { ordinal: b, gpu: second }) =
-            (&self.kind, &other.kind)
-        else {
-            return Ok(true);
-        };
-        let (a, b) = (*a as i32, *b as i32);
-        let reaches = |device, peer| {
-            let mut can = 0;
-            // SAFETY: the call only writes its result.
-            cuda::check("cuDeviceCanAccessPeer", unsafe { cuDeviceCanAccessPeer(&mut can, device, peer) })
-                .map(|()| can != 0)
-        };
-        // The driver limits a GPU's peers, and copies through the host still work.
-        Ok(a == b
-            || (reaches(a, b)?
-                && reaches(b, a)?
-                && first.share_with(b).and_then(|()| second.share_with(a)).is_ok()))
+        // A driver limits a GPU's peers, and copies through the host still work.
+        Ok(match (&self.kind, &other.kind) {
+            (Kind::Cuda { ordinal: a, gpu: first }, Kind::Cuda { ordinal: b, gpu: second }) if a != b => {
+                let (a, b) = (*a as i32, *b as i32);
+                first.reaches(b)?
+                    && second.reaches(a)?
+                    && first.share_with(b).and_then(|()| second.share_with(a)).is_ok()
+            }
+            (Kind::Hip { ordinal: a, gpu: first }, Kind::Hip { ordinal: b, gpu: second }) if a != b => {
+                let (a, b) = (*a as i32, *b as i32);
+                first.reaches(b)?
+                    && second.reaches(a)?
+                    && first.share_with(b).and_then(|()| second.share_with(a)).is_ok()
+            }
+            _ => true,
+        })
     }
 }
 
-/// The CUDA ordinal of each device's GPU, if it is on one.
+/// The ordinal of each device's GPU, if it is on one.
 fn places() -> Result<Vec<Option<u32>>> {
-    let list = setup::listed()?;
-    if setup::backend()? == Backend::Cpu {
+    let (list, backend) = (setup::listed()?, setup::backend()?);
+    if backend == Backend::Cpu {
         return Ok(vec![None; list.len().max(1)]);
     }
     alone::mark_started();
-    let gpus = cuda::device_count().map_err(|error| {
+    let gpus = backend.gpu_count().map_err(|error| {
         let text = format!("{error}; or run without a GPU by setting VRAMP_BACKEND=cpu");
         Error::Refused(VRAMP_ERROR_UNAVAILABLE, text)
     })?;
@@ -96,7 +93,7 @@ fn places() -> Result<Vec<Option<u32>>> {
     Ok(if list.is_empty() { (0..gpus).map(Some).collect() } else { list.into_iter().map(Some).collect() })
 }
 
-/// A device's number, if there is such a device, and the CUDA ordinal of its GPU.
+/// A device's number, if there is such a device, and the ordinal of its GPU.
 fn locate(device: c_int) -> Result<(u32, Option<u32>)> {
     let places = places()?;
     let place = usize::try_from(device).ok().and_then(|number| places.get(number)).ok_or_else(|| {
@@ -132,16 +129,25 @@ fn cpu() -> Result<Arc<CpuDevice>> {
 /// `first` is the first device on its GPU, if that is another.
 fn start(number: u32, ordinal: Option<u32>, first: Option<&'static Device>) -> Result<&'static Device> {
     let (runtime, backend, kind): (_, Arc<dyn vramp_device::Device>, _) = match (ordinal, first) {
-        (Some(ordinal), Some(Device { runtime: beside, kind: Kind::Gpu { gpu, .. }, .. })) => {
+        (Some(ordinal), Some(Device { runtime: beside, kind: Kind::Cuda { gpu, .. }, .. })) => {
             let runtime = alone::start(gpu.clone(), number, Some(beside), |config, _| {
                 config.graph_hooks = host::get().graph_hooks();
                 config.on_background_start = || _ = host::get().set_guarded(true);
             })?;
-            (runtime, gpu.clone(), Kind::Gpu { ordinal, gpu: gpu.clone() })
+            (runtime, gpu.clone(), Kind::Cuda { ordinal, gpu: gpu.clone() })
+        }
+        // No preload sees HIP's work, so its runtimes are always the library's own.
+        (Some(ordinal), _) if setup::backend()? == Backend::Hip => {
+            let gpu = match first {
+                Some(Device { kind: Kind::Hip { gpu, .. }, .. }) => gpu.clone(),
+                _ => Arc::new(without_signals(|| HipDevice::open(ordinal))?),
+            };
+            let runtime = alone::start(gpu.clone(), number, first.map(|first| first.runtime), |_, _| {})?;
+            (runtime, gpu.clone(), Kind::Hip { ordinal, gpu })
         }
         (Some(ordinal), _) => {
             let (runtime, gpu) = host::get().runtime_on(ordinal)?;
-            (runtime, gpu.clone(), Kind::Gpu { ordinal, gpu })
+            (runtime, gpu.clone(), Kind::Cuda { ordinal, gpu })
         }
         (None, _) => {
             let (cpu, sharers) = (cpu()?, places()?.len() as u64);
@@ -175,7 +181,7 @@ fn is_cpu(runtime: &Runtime) -> bool {
 
 /// The runtimes of the back end in use that have started, through this interface or not.
 pub fn started() -> Result<Vec<(u32, &'static Runtime)>> {
-    Ok(if setup::backend()? == Backend::Cpu { alone::started() } else { on_gpus(host::get().started()) })
+    Ok(if setup::backend()? == Backend::Cuda { on_gpus(host::get().started()) } else { alone::started() })
 }
 
 /// The device whose heap `address` is in, if there is one.
@@ -194,7 +200,7 @@ pub fn owner_of(address: Addr) -> Result<Option<&'static Device>> {
 exports! {
     /// Names the back end.
     fn vramp_backend(name: *mut *const c_char) {
-        out(name, "name")?.write(if setup::backend()? == Backend::Cpu { c"cpu" } else { c"cuda" }.as_ptr());
+        out(name, "name")?.write(setup::backend()?.name().as_ptr());
     }
 
     /// Tells whether kernels need no pins.
@@ -209,7 +215,7 @@ exports! {
         out(count, "count")?.write(places()?.len() as c_int);
     }
 
-    /// Gives the CUDA ordinal of a device's GPU.
+    /// Gives the ordinal of a device's GPU.
     fn vramp_device_ordinal(device: c_int, ordinal: *mut c_int) {
         out(ordinal, "ordinal")?.write(locate(device)?.1.map_or(-1, |ordinal| ordinal as c_int));
     }

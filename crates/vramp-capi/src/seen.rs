@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
-use vramp_device::Addr;
+use vramp_device::cuda::{Placement, placement};
+use vramp_device::{Addr, Backend, hip};
 
 use crate::devices::{self, Device};
-use crate::{host, setup};
+use crate::{figures, host, setup};
 
 struct Heap {
     range: Range<Addr>,
@@ -63,10 +64,25 @@ fn meet(heap: &Heap) -> Option<&'static Device> {
     Some(heap.device.get_or_init(|| device))
 }
 
-/// The first device on a GPU, started if need be.
-pub fn on_gpu(ordinal: u32) -> Option<&'static Device> {
+/// The first device on the GPU whose memory `address` is in, by the vendor's word. It is started if need be.
+#[cold]
+pub fn outside_at(address: Addr) -> Option<&'static Device> {
+    static HAS_TOLD: AtomicBool = AtomicBool::new(false);
+    let ordinal = match setup::backend() {
+        Ok(Backend::Hip) => hip::ordinal_at(address)?,
+        _ => match placement(address) {
+            Placement::Device(ordinal) => ordinal,
+            _ => return None,
+        },
+    };
     host::preload_elsewhere();
-    devices::get(setup::first_on(ordinal).ok()? as i32).ok()
+    let device = setup::first_on(ordinal).and_then(|number| devices::get(number as i32));
+    if let Err(error) = &device
+        && !HAS_TOLD.swap(true, Relaxed)
+    {
+        figures::say(format_args!("memory of GPU {ordinal} goes to the MPI as it is: {error}"));
+    }
+    device.ok()
 }
 
 fn bit_of(stretch: u64) -> (&'static AtomicU64, u64) {

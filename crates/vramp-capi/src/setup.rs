@@ -10,14 +10,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use parking_lot::Mutex;
-use vramp_device::Device;
+use vramp_device::{Backend, Device};
 use vramp_runtime::{Config, Destination, Runtime, Settings, without_signals};
 
 use crate::abi::text;
 use crate::figures::say;
 use crate::{Error, Result, host};
 
-const BACKEND: &str = "VRAMP_BACKEND";
+const BACKEND: &str = Backend::VARIABLE;
 const DEVICES: &str = "VRAMP_DEVICES";
 const MOST_DEVICES: usize = 64;
 /// The keys of `vramp_configure`, and the variables that they stand in for.
@@ -31,23 +31,8 @@ const KEYS: [(&str, &str); 7] = [
     ("devices", DEVICES),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Backend {
-    Cuda,
-    Cpu,
-}
-
-impl Backend {
-    fn named(name: Option<OsString>) -> Result<Backend> {
-        match name.unwrap_or_default().as_bytes() {
-            b"" | b"cuda" => Ok(Backend::Cuda),
-            b"cpu" => Ok(Backend::Cpu),
-            other => Err(Error::invalid(format!(
-                "{BACKEND}: {:?} is no back end; write cuda or cpu",
-                OsStr::from_bytes(other)
-            ))),
-        }
-    }
+fn backend_named(name: Option<OsString>) -> Result<Option<Backend>> {
+    Backend::named(&name.unwrap_or_default()).map_err(|error| Error::invalid(error.to_string()))
 }
 
 /// Reads the GPU of each device. An empty list leaves one device to each GPU.
@@ -109,8 +94,10 @@ pub fn settings() -> Result<&'static (Settings, u64)> {
     known_settings().map_or_else(|| OPTIONS.lock().settings(), Ok)
 }
 
-pub(crate) fn backend() -> Result<Backend> {
-    Backend::named(OPTIONS.lock().get(BACKEND))
+/// The back end in use.
+pub fn backend() -> Result<Backend> {
+    let name = OPTIONS.lock().get(BACKEND);
+    Ok(backend_named(name)?.unwrap_or_else(Backend::of_machine))
 }
 
 /// The GPU of each device, or nothing if each GPU is one device.
@@ -141,7 +128,7 @@ fn configure(key: &OsStr, value: &OsStr) -> Result<()> {
         )));
     }
     let only = |wanted| (wanted == variable).then(|| value.to_owned());
-    let checked = Settings::from_lookup(only).map_err(Error::invalid).and(Backend::named(only(BACKEND)));
+    let checked = Settings::from_lookup(only).map_err(Error::invalid).and(backend_named(only(BACKEND)));
     let checked = checked.and(ordinals(only(DEVICES)));
     checked.map_err(|error| Error::invalid(error.to_string().replacen(variable, key, 1)))?;
 

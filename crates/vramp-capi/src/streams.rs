@@ -4,9 +4,10 @@ use std::ffi::c_int;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
-use vramp_device::Stream;
 use vramp_device::cuda::sys::{self, Handle};
 use vramp_device::cuda::{CudaDevice, Scope, check};
+use vramp_device::hip::{self, HipDevice};
+use vramp_device::{Device as _, Stream};
 use vramp_runtime::{Awaited, Queue, without_signals};
 
 use crate::abi::{RawStream, out};
@@ -14,11 +15,9 @@ use crate::devices::{self, Device, Kind};
 use crate::{Error, Result, host};
 
 vramp_device::driver_functions! {
-    fn cuStreamCreate(stream: *mut Handle, flags: u32);
     fn cuStreamGetId(stream: Handle, id: *mut u64);
 }
 
-const NON_BLOCKING: u32 = 1;
 /// The answer about the legacy stream while a blocking one is being captured.
 const CAPTURE_IMPLICIT: sys::Status = 906;
 /// Of the streams that may have ended unseen, the runtime follows about this many: the latest used.
@@ -36,7 +35,15 @@ pub struct Streams {
 pub struct Entered<'a> {
     pub queue: Queue,
     followed_in: Option<&'a Streams>,
-    _scope: Option<Scope>,
+    _scope: Current,
+}
+
+/// What keeps a device current.
+#[expect(dead_code, reason = "the scopes are only held")]
+enum Current {
+    Cuda(Scope),
+    Hip(hip::Scope),
+    Cpu,
 }
 
 impl Drop for Entered<'_> {
@@ -57,6 +64,12 @@ fn no_such_stream(handle: Handle) -> Error {
     Error::invalid(format!("{handle:#x} is not a live stream that vramp made on this device"))
 }
 
+fn is_captured(handle: Handle) -> Error {
+    Error::state(format!(
+        "stream {handle:#x} is part of a graph capture, which vramp's calls cannot join; make them before or after it"
+    ))
+}
+
 impl Device {
     /// # Safety
     /// On a GPU, the stream must be valid.
@@ -64,17 +77,19 @@ impl Device {
         let handle = stream as Handle;
         let stream = match &self.kind {
             // SAFETY: as the caller promises.
-            Kind::Gpu { ordinal, gpu } => return unsafe { self.enter_gpu(*ordinal, gpu, handle) },
+            Kind::Cuda { ordinal, gpu } => return unsafe { self.enter_cuda(*ordinal, gpu, handle) },
+            // SAFETY: likewise.
+            Kind::Hip { gpu, .. } => return unsafe { self.enter_hip(gpu, handle) },
             Kind::Cpu { .. } if self.streams.made.lock().contains(&handle) => Stream { handle, context: 0 },
             Kind::Cpu { default_stream } if handle <= sys::STREAM_PER_THREAD => *default_stream,
             Kind::Cpu { .. } => return Err(no_such_stream(handle)),
         };
-        Ok(Entered { queue: stream.into(), followed_in: None, _scope: None })
+        Ok(Entered { queue: stream.into(), followed_in: None, _scope: Current::Cpu })
     }
 
     /// # Safety
     /// The stream must be valid.
-    unsafe fn enter_gpu(&self, ordinal: u32, gpu: &CudaDevice, handle: Handle) -> Result<Entered<'_>> {
+    unsafe fn enter_cuda(&self, ordinal: u32, gpu: &CudaDevice, handle: Handle) -> Result<Entered<'_>> {
         let (handle, primary) = (handle.max(sys::STREAM_LEGACY), gpu.context());
         let is_default = handle <= sys::STREAM_PER_THREAD;
         let (mut context, mut current_gpu, mut capture, mut id) = (primary, 0, 0, 0);
@@ -86,12 +101,10 @@ impl Device {
             {
                 check("cuCtxGetCurrent", sys::cuCtxGetCurrent(&mut context))?;
             }
-            let _scope = Some(Scope::enter(primary)?);
+            let _scope = Current::Cuda(Scope::enter(primary)?);
             let status = sys::cuStreamIsCapturing(handle, &mut capture);
             if status == CAPTURE_IMPLICIT || capture != 0 {
-                return Err(Error::state(format!(
-                    "stream {handle:#x} is part of a graph capture, which vramp's calls cannot join; make them before or after it"
-                )));
+                return Err(is_captured(handle));
             }
             check("cuStreamIsCapturing", status)?;
             if !is_default {
@@ -115,6 +128,25 @@ impl Device {
         }
     }
 
+    /// # Safety
+    /// The stream must be valid.
+    unsafe fn enter_hip(&self, gpu: &HipDevice, handle: Handle) -> Result<Entered<'_>> {
+        let stream = Stream { handle: handle.max(hip::sys::STREAM_LEGACY), context: gpu.context() };
+        let _scope = Current::Hip(gpu.enter()?);
+        // SAFETY: the stream is valid.
+        let (is_capturing, info) = unsafe { (gpu.is_capturing(stream)?, gpu.describe_stream(stream)) };
+        let info = if is_capturing { return Err(is_captured(handle)) } else { info? };
+        if info.context != gpu.context() {
+            return Err(Error::invalid(format!(
+                "stream {handle:#x} is not on the GPU of device {}; use a stream that is",
+                self.number
+            )));
+        }
+        let queue = Queue { stream, instance: HipDevice::instance_of(stream, info) };
+        self.follow(queue);
+        Ok(Entered { queue, followed_in: Some(&self.streams), _scope })
+    }
+
     /// Counts a use of `queue`. Forgetting a stream that lives costs only its head start on its own frees.
     fn follow(&self, queue: Queue) {
         let mut followed = self.streams.followed.lock();
@@ -129,16 +161,7 @@ impl Device {
     }
 
     fn create_stream(&self) -> Result<Handle> {
-        let mut handle = 0;
-        match &self.kind {
-            // The back end's own streams have the highest priority, which is for paging.
-            // SAFETY: the device keeps its context, and the call only writes its result.
-            Kind::Gpu { gpu, .. } => unsafe {
-                let _scope = Scope::enter(gpu.context())?;
-                check("cuStreamCreate", cuStreamCreate(&mut handle, NON_BLOCKING))?;
-            },
-            Kind::Cpu { .. } => handle = without_signals(|| self.backend.create_stream())?.handle,
-        }
+        let handle = without_signals(|| self.backend.create_work_stream())?.handle;
         self.streams.made.lock().insert(handle);
         Ok(handle)
     }

@@ -6,6 +6,7 @@
 #[macro_use]
 mod library;
 
+mod backend;
 pub mod cpu;
 pub mod cuda;
 mod error;
@@ -17,6 +18,7 @@ pub mod storage;
 pub mod strided;
 mod topology;
 
+pub use backend::Backend;
 pub use error::{Error, Result};
 
 /// An address that a device's kernels and copies can use.
@@ -202,6 +204,14 @@ pub trait Device: Send + Sync {
     unsafe fn describe_stream(&self, stream: Stream) -> Result<StreamInfo>;
     /// Waits as long as the stream's queued work takes.
     unsafe fn synchronize(&self, stream: Stream) -> Result<()>;
+    /// Waits for the program's default streams, if the back end has any, unless that would end a capture.
+    fn await_default_streams(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Waits for all work that the program has queued by itself, and ends no capture.
+    fn await_unseen_work(&self) -> Result<()> {
+        Ok(())
+    }
     /// Makes an event that can be recorded on `stream`, and on others of its context.
     unsafe fn create_event(&self, stream: Stream) -> Result<Event>;
     /// Makes an event like `create_event` that also notes when it completes.

@@ -79,7 +79,7 @@ static void set_up(void) {
     EXPECT(*vramp_version() && !*vramp_last_error());
     REFUSED(vramp_configure("colour", "red"), INVALID, "vram, host");
     REFUSED(vramp_configure("vram", "lots"), INVALID, "vram: \"lots\"");
-    REFUSED(vramp_configure("backend", "tpu"), INVALID, "cuda or cpu");
+    REFUSED(vramp_configure("backend", "tpu"), INVALID, "cuda, hip or cpu");
     REFUSED(vramp_configure(NULL, "1"), INVALID, "key");
     CHECK(vramp_configure("vram", VRAM));
     CHECK(vramp_device_count(&count));

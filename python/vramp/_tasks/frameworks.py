@@ -22,7 +22,7 @@ class Frame:
     device: int | None
     """`None` for a host task."""
     stream: int | None
-    """The `CUstream` to queue work on, or `None` where the function does the work itself."""
+    """The `CUstream` or `hipStream_t` to queue work on, or `None` where the function does the work itself."""
 
 
 Lent = Callable[[], object]
@@ -123,7 +123,7 @@ class Torch(Raw):
             raise InvalidError(f"this PyTorch has no {layout.dtype.name}; use another dtype")
 
     def array(self, address: int, layout: Layout, is_written: bool, gpu: int | None) -> tuple[Any, Lent]:
-        place = _dlpack.HOST if gpu is None else (_dlpack.CUDA, gpu)
+        place = _dlpack.HOST if gpu is None else _dlpack.on_gpu(gpu)
         capsule = _dlpack.capsule(Hold.over(address), layout, place, versioned=False, copied=False)
         tensor = self._torch.from_dlpack(capsule)
         return tensor, weakref.ref(tensor.untyped_storage())

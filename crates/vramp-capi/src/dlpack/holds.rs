@@ -7,19 +7,12 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use vramp_device::Addr;
-use vramp_device::cuda::{Scope, check, sys};
 use vramp_runtime::without_signals;
 
 use super::Block;
 use crate::abi::VRAMP_ERROR_OUT_OF_MEMORY;
 use crate::devices::{Device, Kind};
 use crate::{Error, Result, alone, export, figures, host};
-
-vramp_device::driver_functions! {
-    fn cuMemAlloc_v2(start: *mut Addr, bytes: u64);
-    fn cuMemFree_v2(start: Addr);
-    fn cuCtxSynchronize();
-}
 
 /// How long the giver of a hold waits for its end, so that its next allocation finds the room.
 const COURTESY: Duration = Duration::from_millis(50);
@@ -51,7 +44,7 @@ static GIVEN: Condvar = Condvar::new();
 static DONE: Condvar = Condvar::new();
 
 fn sees_work_on(device: &Device) -> bool {
-    host::is_preload() && matches!(device.kind, Kind::Gpu { .. })
+    host::is_preload() && matches!(device.kind, Kind::Cuda { .. })
 }
 
 impl Hold {
@@ -170,9 +163,9 @@ fn end_all(holds: Vec<Hold>) -> Result<()> {
     let (mut waited, mut outcome) = (Vec::new(), Ok(()));
     for hold in holds {
         if let Some(device) = hold.pinned_on().filter(|device| !waited.contains(&device.number)) {
-            if let Err(error) = wait_for(device) {
+            if let Err(error) = device.backend.await_unseen_work() {
                 std::mem::forget(hold);
-                outcome = Err(error);
+                outcome = Err(error.into());
                 continue;
             }
             waited.push(device.number);
@@ -181,21 +174,4 @@ fn end_all(holds: Vec<Hold>) -> Result<()> {
         outcome = unsafe { hold.end() }.and(outcome);
     }
     outcome
-}
-
-/// Waits for all work that is queued on a device.
-///
-/// `cuCtxSynchronize` would end any capture that another thread has open, and without the preload there
-/// is no telling whether one has. `cuMemFree` waits too, and is allowed beside a capture.
-fn wait_for(device: &Device) -> Result<()> {
-    let Kind::Gpu { gpu, .. } = &device.kind else { return Ok(()) };
-    // SAFETY: the device keeps its context, and nothing else knows the byte.
-    unsafe {
-        let (_scope, mut byte) = (Scope::enter(gpu.context())?, 0);
-        match cuMemAlloc_v2(&mut byte, 1) {
-            sys::SUCCESS => check("cuMemFree", cuMemFree_v2(byte))?,
-            _ => check("cuCtxSynchronize", cuCtxSynchronize())?,
-        }
-    }
-    Ok(())
 }

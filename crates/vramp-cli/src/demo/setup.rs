@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use vramp_device::Device;
 use vramp_device::cpu::CpuDevice;
-use vramp_device::cuda::CudaDevice;
+use vramp_device::{Backend, Device};
 use vramp_plan::size::{Bytes, Size};
 use vramp_runtime::{Config, HostMemory, MIN_BUDGET};
 
@@ -39,7 +38,7 @@ impl Setup {
         let plate = Plate::for_budget(budget);
         check_host(plate, if gpu.is_ok() { 0 } else { budget }, host)?;
         let (device, reason): (Arc<dyn Device>, _) = match gpu {
-            Ok(gpu) => (Arc::new(gpu), "the first visible GPU".to_owned()),
+            Ok(gpu) => (gpu, "the first visible GPU".to_owned()),
             Err(reason) => (Arc::new(CpuDevice::new(budget, CPU_GRANULARITY)?), reason),
         };
         // With the whole plate's worth of host memory, the budget is room for the tiles in the making.
@@ -47,8 +46,9 @@ impl Setup {
     }
 }
 
-fn open_gpu() -> Result<CudaDevice, String> {
-    let gpu = CudaDevice::open(0).map_err(|error| error.to_string())?;
+fn open_gpu() -> Result<Arc<dyn Device>, String> {
+    let gpu =
+        Backend::of_gpus().and_then(|backend| backend.open_gpu(0)).map_err(|error| error.to_string())?;
     gpu.load(&HEAT).map_err(|error| format!("{} cannot load the kernel: {error}", gpu.info().name))?;
     Ok(gpu)
 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
-use vramp_device::cuda::{self, CudaDevice};
-use vramp_device::{Device, Tier, hash};
+use vramp_device::{Backend, Device, Tier, hash};
 use vramp_plan::pager::Geometry;
 use vramp_plan::size::Bytes;
 use vramp_runtime::{Config, Runtime, Settings};
@@ -30,7 +29,7 @@ pub struct Gpu {
     pub default_budget_bytes: u64,
     /// The default, unless `VRAMP_VRAM` is set.
     pub budget_bytes: u64,
-    /// Whether a frame of pinned host memory can be created and mapped.
+    /// Whether a frame of pinned host memory can be created and used.
     pub host_frames: bool,
     pub link: Option<Link>,
     /// The heap that a run would have.
@@ -38,13 +37,18 @@ pub struct Gpu {
     pub geometry: Option<Geometry>,
 }
 
+/// The vendor's tool that shows a GPU's state.
+fn tool(backend: Backend) -> &'static str {
+    if backend == Backend::Hip { "amd-smi" } else { "nvidia-smi" }
+}
+
 /// The GPUs that open. A broken one is an error only if no other works.
-pub fn examine(settings: &Settings, host: &Host, problems: &mut Problems) -> Vec<Gpu> {
-    let count = cuda::device_count().map_err(|error| problems.error(error)).unwrap_or(0);
+pub fn examine(backend: Backend, settings: &Settings, host: &Host, problems: &mut Problems) -> Vec<Gpu> {
+    let count = backend.gpu_count().map_err(|error| problems.error(error)).unwrap_or(0);
     let (mut gpus, mut failures) = (Vec::new(), Vec::new());
     for index in 0..count {
-        let outcome = open(index, settings, host).and_then(|(device, mut gpu)| {
-            let outcome = exercise(device, &mut gpu, host, problems);
+        let outcome = open(backend, index, settings, host).and_then(|(device, mut gpu)| {
+            let outcome = exercise(device, tool(backend), &mut gpu, host, problems);
             gpus.push(gpu);
             outcome
         });
@@ -55,12 +59,14 @@ pub fn examine(settings: &Settings, host: &Host, problems: &mut Problems) -> Vec
     gpus
 }
 
-fn open(index: u32, settings: &Settings, host: &Host) -> Result<(Arc<dyn Device>, Gpu)> {
+fn open(backend: Backend, index: u32, settings: &Settings, host: &Host) -> Result<(Arc<dyn Device>, Gpu)> {
     let explain = |error| match error {
         vramp_device::Error::Unavailable(text) => anyhow!(text),
-        _ => anyhow!("{error}; check in nvidia-smi that it is neither full nor another process's alone"),
+        _ => {
+            anyhow!("{error}; check in {} that it is neither full nor another process's alone", tool(backend))
+        }
     };
-    let device = CudaDevice::open(index).map_err(explain)?;
+    let device = backend.open_gpu(index).map_err(explain)?;
     let (info, free) = (device.info().clone(), device.free_memory().map_err(explain)?);
     let budget = Config::budget(settings.vram, free, info.total_memory);
     let gpu = Gpu {
@@ -75,11 +81,17 @@ fn open(index: u32, settings: &Settings, host: &Host) -> Result<(Arc<dyn Device>
         link: None,
         geometry: Some(Geometry::new(budget, host.host_limit_bytes, info.granularity)),
     };
-    Ok((Arc::new(device), gpu))
+    Ok((device, gpu))
 }
 
 /// Fills in the rest of `gpu`. An error means that vramp cannot page on it.
-fn exercise(device: Arc<dyn Device>, gpu: &mut Gpu, host: &Host, problems: &mut Problems) -> Result<()> {
+fn exercise(
+    device: Arc<dyn Device>,
+    tool: &str,
+    gpu: &mut Gpu,
+    host: &Host,
+    problems: &mut Problems,
+) -> Result<()> {
     let (index, unit) = (gpu.index, gpu.granularity_bytes);
     Mapped::new(&*device, Tier::Host, unit).map_err(|error| {
         anyhow!(
@@ -88,6 +100,12 @@ fn exercise(device: Arc<dyn Device>, gpu: &mut Gpu, host: &Host, problems: &mut 
         )
     })?;
     gpu.host_frames = true;
+    if !device.maps_host_frames() {
+        problems.warn(format_args!(
+            "GPU {index}: this ROCm cannot map host memory in place of VRAM, so work that needs more than the \
+             budget at once fails; keep each task within it, or try a newer ROCm"
+        ));
+    }
 
     let started = Runtime::new(device.clone(), Config::new(gpu.budget_bytes, host.host_limit_bytes));
     started.map(drop).map_err(|error| match error {
@@ -108,15 +126,14 @@ fn exercise(device: Arc<dyn Device>, gpu: &mut Gpu, host: &Host, problems: &mut 
     }
 
     let room = PROBE_BYTES.min(gpu.free_bytes / 2).min(host.available_bytes / 4);
-    let link = link::measure(&*device, (room / unit).max(1) * unit).map_err(|error| {
-        anyhow!("a copy to or from host memory failed ({error}); check nvidia-smi and dmesg")
-    })?;
+    let link = link::measure(&*device, (room / unit).max(1) * unit)
+        .map_err(|error| anyhow!("a copy to or from host memory failed ({error}); check {tool} and dmesg"))?;
     let (intact, slowest) = (link.intact, link.in_bytes_per_second.min(link.out_bytes_per_second));
     gpu.link = Some(link);
     ensure!(intact, "bytes changed on their way to host memory and back; check dmesg, and use another GPU");
     if slowest < SLOW_LINK {
         problems.warn(format_args!(
-            "GPU {index}: the link carries only {}, which bounds paging; check its width in `nvidia-smi -q`, \
+            "GPU {index}: the link carries only {}, which bounds paging; check its width in {tool}, \
              and whether another job uses it",
             link::speed(slowest)
         ));

@@ -102,12 +102,25 @@ pub struct Mapped<'a> {
     len: u64,
     frame: Option<Frame>,
     is_mapped: bool,
+    /// Unless it is a host frame that has an address already.
+    is_reserved: bool,
 }
 
 impl<'a> Mapped<'a> {
     pub fn new(device: &'a dyn Device, tier: Tier, len: u64) -> Result<Self> {
+        if tier == Tier::Host && !device.maps_host_frames() {
+            let frame = device.create_frame(tier, len)?;
+            return Ok(Mapped {
+                device,
+                start: frame.0,
+                len,
+                frame: Some(frame),
+                is_mapped: false,
+                is_reserved: false,
+            });
+        }
         let start = device.reserve(len, device.info().granularity)?;
-        let mut mapped = Mapped { device, start, len, frame: None, is_mapped: false };
+        let mut mapped = Mapped { device, start, len, frame: None, is_mapped: false, is_reserved: true };
         let frame = *mapped.frame.insert(device.create_frame(tier, len)?);
         // SAFETY: the range and the frame are new, and of the same size.
         unsafe { device.map(start, &[frame], len) }?;
@@ -122,7 +135,7 @@ impl Drop for Mapped<'_> {
         unsafe {
             _ = self.is_mapped.then(|| self.device.unmap(self.start, self.len));
             _ = self.frame.map(|frame| self.device.destroy_frame(frame));
-            _ = self.device.unreserve(self.start, self.len);
+            _ = self.is_reserved.then(|| self.device.unreserve(self.start, self.len));
         }
     }
 }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
-use vramp_device::cuda;
+use vramp_device::{Backend, cuda, hip};
 
 use self::devices::Gpu;
 use self::host::Host;
@@ -50,6 +50,8 @@ struct Report {
     version: &'static str,
     /// What the driver supports, as in "12.4"; absent without a driver.
     cuda_version: Option<String>,
+    /// The same for HIP's runtime, where that is the back end.
+    hip_version: Option<String>,
     devices: Vec<Gpu>,
     host: Host,
     /// Absent unless it unpacks and loads.
@@ -79,14 +81,24 @@ fn examine() -> Report {
     let settings = variables::examine(&environment, &mut problems);
     let preload_library = preload::examine(&environment).map_err(|error| problems.error(error)).ok();
     let host = Host::read(settings.host);
-    let devices = devices::examine(&settings, &host, &mut problems);
+    let backend =
+        Backend::of_gpus().map_err(|error| problems.error(error)).unwrap_or_else(|()| Backend::of_machine());
+    let devices = devices::examine(backend, &settings, &host, &mut problems);
     host.examine(devices.iter().filter_map(|gpu| gpu.geometry), &mut problems);
-    let cuda_version = cuda::driver_version().ok();
+    let (cuda_version, hip_version) = match backend {
+        Backend::Hip => {
+            problems.warn("on AMD GPUs `vramp run` serves MPI calls and vramp's own interface, and pages no other memory");
+            (None, hip::runtime_version().ok())
+        }
+        _ => (cuda::driver_version().ok(), None),
+    };
     let ok = problems.of(Severity::Error).next().is_none();
     Report {
         ok,
         version: env!("CARGO_PKG_VERSION"),
         cuda_version: cuda_version.map(|version| format!("{}.{}", version / 1000, version % 1000 / 10)),
+        hip_version: hip_version
+            .map(|version| format!("{}.{}", version / 10_000_000, version / 100_000 % 100)),
         devices,
         host,
         preload_library: preload_library.map(|path| path.display().to_string()),

@@ -12,6 +12,7 @@ use crate::output::row;
 /// The whole report.
 pub fn report(report: &Report) -> String {
     let driver = report.cuda_version.as_ref().map(|version| format!("found, for CUDA {version}"));
+    let driver = driver.or(report.hip_version.as_ref().map(|version| format!("found, for HIP {version}")));
     let mut text = row("vramp", report.version);
     text += &row("Library", report.preload_library.as_deref().unwrap_or("does not load"));
     text += &row("Driver", driver.as_deref().unwrap_or("none"));
@@ -40,7 +41,7 @@ fn gpu(gpu: &Gpu) -> String {
         row("  Memory", format_args!("{}, {} free", Bytes(gpu.total_bytes), Bytes(gpu.free_bytes))),
         row("  Granularity", Bytes(gpu.granularity_bytes)),
         row("  Budget", budget),
-        row("  Host frames", if gpu.host_frames { "can be created and mapped" } else { "do not work" }),
+        row("  Host frames", if gpu.host_frames { "work" } else { "do not work" }),
         row("  Link", link.as_deref().unwrap_or("not measured")),
     ]
     .concat()

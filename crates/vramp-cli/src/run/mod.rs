@@ -17,6 +17,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use vramp_device::Backend;
 use vramp_plan::policy::Policy;
 use vramp_plan::size::Size;
 use vramp_runtime::{Disk, Mode, Settings};
@@ -109,9 +110,8 @@ fn launch(args: &Args) -> Result<Ending> {
     if let Some(disk) = &settings.disk {
         disk.examine().context("--disk")?.iter().filter(|_| !settings.quiet).for_each(say);
     }
-    if environment.get("VRAMP_BACKEND").is_none_or(|backend| backend != "cpu") {
-        vramp_device::cuda::find_driver()?;
-    }
+    let backend = Backend::named(environment.get(Backend::VARIABLE).unwrap_or_default())?;
+    backend.unwrap_or_else(Backend::of_machine).find()?;
 
     let payload = unpack(&environment)?;
     environment.prepend_path("LD_PRELOAD", &payload.library, b": ");

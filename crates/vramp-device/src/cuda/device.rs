@@ -208,6 +208,37 @@ impl Device for CudaDevice {
         unsafe { Scope::enter(stream.context).and_then(|_scope| call!(cuStreamSynchronize(stream.handle))) }
     }
 
+    /// Those of this thread's context count too.
+    fn await_default_streams(&self) -> Result<()> {
+        // SAFETY: both contexts are alive, every context has these streams, and queries only write their results.
+        unsafe {
+            let other = Some(call!(cuCtxGetCurrent(out))?).filter(|&it| it != 0 && it != self.context());
+            for context in other.into_iter().chain([self.context()]) {
+                let _scope = Scope::enter(context)?;
+                for stream in [sys::STREAM_LEGACY, sys::STREAM_PER_THREAD] {
+                    let mut capture = 0;
+                    if (sys::cuStreamIsCapturing(stream, &mut capture), capture) == (sys::SUCCESS, 0) {
+                        call!(cuStreamSynchronize(stream))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `cuCtxSynchronize` would end any capture that another thread has open, and without the preload there
+    /// is no telling whether one has. `cuMemFree` waits too, and is allowed beside a capture.
+    fn await_unseen_work(&self) -> Result<()> {
+        let (_scope, mut byte) = (self.enter()?, 0);
+        // SAFETY: nothing else knows the byte.
+        unsafe {
+            match sys::cuMemAlloc_v2(&mut byte, 1) {
+                sys::SUCCESS => call!(cuMemFree_v2(byte)),
+                _ => call!(cuCtxSynchronize()),
+            }
+        }
+    }
+
     unsafe fn create_event(&self, stream: Stream) -> Result<Event> {
         // SAFETY: the stream's context is valid, and the call only writes its result.
         unsafe {

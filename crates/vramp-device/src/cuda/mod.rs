@@ -200,6 +200,12 @@ impl CudaDevice {
         device == self.device || self.users.read().iter().any(|access| access.location.id == device)
     }
 
+    /// Whether it can address the memory of `peer`.
+    pub fn reaches(&self, peer: i32) -> Result<bool> {
+        // SAFETY: the call only writes its result.
+        unsafe { call!(cuDeviceCanAccessPeer(out, self.device, peer)) }.map(|can: i32| can != 0)
+    }
+
     /// Lets `peer` address its present and future mappings.
     pub fn share_with(&self, peer: i32) -> Result<()> {
         let (_scope, mut users, access) = (self.enter()?, self.users.write(), access_for(peer));

@@ -70,10 +70,12 @@ crate::driver_functions! {
     pub fn cuDeviceGetCount(count: *mut i32);
 
     pub(super) fn cuCtxSetCurrent(context: Handle);
+    pub(super) fn cuCtxSynchronize();
     pub(super) fn cuInit(flags: u32);
     pub(super) fn cuDriverGetVersion(version: *mut i32);
     pub(super) fn cuGetErrorString(status: Status, text: *mut *const c_char);
     pub(super) fn cuDeviceGet(device: *mut i32, ordinal: i32);
+    pub(super) fn cuDeviceCanAccessPeer(can: *mut i32, device: i32, peer: i32);
     pub(super) fn cuDeviceGetName(name: *mut c_char, len: i32, device: i32);
     pub(super) fn cuDeviceTotalMem_v2(bytes: *mut u64, device: i32);
     pub(super) fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32);

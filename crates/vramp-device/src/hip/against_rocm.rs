@@ -143,11 +143,10 @@ fn the_real_libraries_have_every_function() {
     for (library, functions) in libraries.into_iter().zip([RUNTIME_FUNCTIONS, COMPILER_FUNCTIONS]) {
         let library = library.unwrap();
         for (name, _) in functions {
+            let name = std::ffi::CString::new(*name).unwrap();
             // SAFETY: the library is open.
-            assert!(
-                !unsafe { symbol_in(library, &std::ffi::CString::new(*name).unwrap()) }.is_null(),
-                "{name}"
-            );
+            let found = unsafe { symbol_in(library, &name) };
+            assert!(!found.is_null(), "{name:?}");
         }
     }
     if !std::path::Path::new("/dev/kfd").exists() {

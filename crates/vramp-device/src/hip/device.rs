@@ -150,6 +150,26 @@ impl Device for HipDevice {
         unsafe { call!(hipStreamSynchronize(raw(stream))) }
     }
 
+    fn await_default_streams(&self) -> Result<()> {
+        let streams = [0, sys::STREAM_PER_THREAD].map(|handle| Stream { handle, context: self.context() });
+        // SAFETY: every device has these streams.
+        streams
+            .into_iter()
+            .try_for_each(|it| unsafe { if self.is_capturing(it)? { Ok(()) } else { self.synchronize(it) } })
+    }
+
+    /// `hipDeviceSynchronize` may end a capture that another thread has open. `hipFree` waits too, and does not.
+    fn await_unseen_work(&self) -> Result<()> {
+        let _scope = self.enter()?;
+        // SAFETY: nothing else knows the byte.
+        unsafe {
+            match call!(hipMalloc(out, 1)) {
+                Ok(byte) => call!(hipFree(byte)),
+                Err(_) => call!(hipDeviceSynchronize()),
+            }
+        }
+    }
+
     unsafe fn create_event(&self, stream: Stream) -> Result<Event> {
         let _scope = self.enter_for(stream)?;
         // SAFETY: the call only writes its result.

@@ -14,10 +14,30 @@ static ERROR_STRING: Symbol<Runtime> = Symbol::new("hipGetErrorString\0");
 pub struct Runtime;
 pub struct Compiler;
 
-/// The runtime that the program has loaded. A second one would know nothing of its streams and memory.
+/// The runtime that the program has loaded, under whatever name a wheel has given it. A second one would
+/// know nothing of the program's streams and memory.
 fn loaded() -> Option<*mut c_void> {
-    // Asking for the plain name could find another version's file, but never loads it.
-    library::open(&RUNTIME_NAMES, libc::RTLD_NOLOAD).ok()
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> i32 {
+        // SAFETY: the loader passes a library's description, and the place below.
+        unsafe {
+            let path = if (*info).dlpi_name.is_null() { c"" } else { CStr::from_ptr((*info).dlpi_name) };
+            let file = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+            file.starts_with(b"libamdhip64")
+                .then(|| *found.cast::<Option<CString>>() = Some(path.into()))
+                .is_some()
+                .into()
+        }
+    }
+    let mut path = None::<CString>;
+    // SAFETY: `visit` takes this place.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut path).cast()) };
+    library::open(&[&path?], libc::RTLD_NOLOAD).ok()
+}
+
+/// A function of the runtime that the program has loaded, if there is one. Asking loads nothing.
+pub fn loaded_function(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the library is open for good.
+    Some(unsafe { library::symbol_in(loaded()?, name) }).filter(|found| !found.is_null())
 }
 
 impl Library for Runtime {

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub use kernels::compile;
 use libraries::check;
-pub use libraries::find_runtime;
+pub use libraries::{find_runtime, loaded_function};
 pub use memory::ordinal_at;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;

@@ -75,18 +75,4 @@ impl HipDevice {
             asked => asked.map(|()| status != 0),
         }
     }
-
-    /// Waits for all work that is queued on the device.
-    ///
-    /// `hipDeviceSynchronize` may end a capture that another thread has open. `hipFree` waits too, and does not.
-    pub fn await_all_work(&self) -> Result<()> {
-        let _scope = self.enter()?;
-        // SAFETY: nothing else knows the byte.
-        unsafe {
-            match call!(hipMalloc(out, 1)) {
-                Ok(byte) => call!(hipFree(byte)),
-                Err(_) => call!(hipDeviceSynchronize()),
-            }
-        }
-    }
 }

@@ -3,10 +3,8 @@
 use std::cell::Cell;
 
 use parking_lot::Mutex;
-use vramp_capi::devices::{Device, Kind};
+use vramp_capi::devices::Device;
 use vramp_capi::seen;
-use vramp_device::cuda::sys;
-use vramp_device::cuda::{Scope, check};
 use vramp_device::{Addr, Stream};
 use vramp_runtime::{Operation, Queue, Use, without_signals};
 
@@ -35,7 +33,7 @@ impl Lane {
     /// Takes a stream, once the program's work on the default streams has had its effect. Programs count
     /// on that, since Open MPI copies on a blocking stream.
     pub fn take(device: &'static Device) -> Result<Lane> {
-        await_default_streams(device)?;
+        device.backend.await_default_streams()?;
         let idle = pool_of(&mut POOLS.lock(), device).pop();
         let stream = idle.map_or_else(|| without_signals(|| device.backend.create_work_stream()), Ok);
         let queue = stream?.into();
@@ -129,25 +127,4 @@ impl Drop for Lane {
             pool_of(&mut POOLS.lock(), self.device).push(self.queue.stream);
         }
     }
-}
-
-/// Waits for the default streams of a device, and of this thread's context, unless that would end a capture.
-fn await_default_streams(device: &Device) -> vramp_device::Result<()> {
-    let Kind::Gpu { gpu, .. } = &device.kind else { return Ok(()) };
-    let mut current = 0;
-    // SAFETY: both contexts are alive, every context has these streams, and queries only write their results.
-    unsafe {
-        check("cuCtxGetCurrent", sys::cuCtxGetCurrent(&mut current))?;
-        let other = Some(current).filter(|&current| current != 0 && current != gpu.context());
-        for context in other.into_iter().chain([gpu.context()]) {
-            let _scope = Scope::enter(context)?;
-            for stream in [sys::STREAM_LEGACY, sys::STREAM_PER_THREAD] {
-                let mut capture = 0;
-                if (sys::cuStreamIsCapturing(stream, &mut capture), capture) == (sys::SUCCESS, 0) {
-                    check("cuStreamSynchronize", sys::cuStreamSynchronize(stream))?;
-                }
-            }
-        }
-    }
-    Ok(())
 }

@@ -10,7 +10,6 @@ pub use plain::Plain;
 use vramp_capi::devices::{Device, Kind};
 use vramp_capi::seen;
 use vramp_device::Addr;
-use vramp_device::cuda::{Placement, placement};
 
 use crate::Word;
 
@@ -18,20 +17,14 @@ use crate::Word;
 #[inline]
 pub fn device_of(address: Word) -> Option<&'static Device> {
     let address = address as Addr;
-    seen::heap_at(address).or_else(|| seen::may_be_outside(address).then(|| ask_driver(address))?)
-}
-
-#[cold]
-fn ask_driver(address: Addr) -> Option<&'static Device> {
-    let Placement::Device(ordinal) = placement(address) else { return None };
-    seen::on_gpu(ordinal)
+    seen::heap_at(address).or_else(|| seen::may_be_outside(address).then(|| seen::outside_at(address))?)
 }
 
 /// Changes when a reset takes a device's streams and pinned memory away.
 pub fn generation(device: &Device) -> u64 {
     match &device.kind {
-        Kind::Gpu { gpu, .. } => gpu.generation(),
-        Kind::Cpu { .. } => 0,
+        Kind::Cuda { gpu, .. } => gpu.generation(),
+        Kind::Hip { .. } | Kind::Cpu { .. } => 0,
     }
 }
 

@@ -154,6 +154,7 @@ pub struct Pager {
     pages: page::Pages,
     live_pages: u32,
     pinned_pages: u32,
+    maps_host_frames: bool,
     /// Live pages whose home is in files, and whether there has ever been one.
     filed_pages: u32,
     has_files: bool,
@@ -189,6 +190,7 @@ impl Pager {
             pages: Default::default(),
             live_pages: 0,
             pinned_pages: 0,
+            maps_host_frames: true,
             filed_pages: 0,
             has_files: false,
             frames: frames::Frames::new(geometry),
@@ -204,6 +206,11 @@ impl Pager {
             traffic: Default::default(),
             upkeep: Default::default(),
         }
+    }
+
+    /// Never maps a page from host memory: work then waits for VRAM, or fails if it cannot fit.
+    pub fn forbid_host_mappings(&mut self) {
+        self.maps_host_frames = false;
     }
 
     /// What it has done so far.

@@ -298,7 +298,7 @@ impl Pager {
             if goal == Goal::Mapped
                 && !in_vram
                 && (!host_is_full || matches!(page.place, Place::Host(_)))
-                && *can_map.get_or_insert_with(|| self.can_map_from_host())
+                && *can_map.get_or_insert_with(|| self.maps_host_frames && self.can_map_from_host())
             {
                 match self.map_from_host(id) {
                     Some(step) => return Some(step),

@@ -76,6 +76,9 @@ impl Memory {
 
     /// The alias of a frame that the caller's step owns, mapped if need be.
     pub fn alias(&self, id: FrameId) -> Result<Addr> {
+        if id.tier == Tier::Host && !self.device.maps_host_frames() {
+            return Ok(self.frames.lock()[&id].0);
+        }
         if !self.aliased.lock().contains(&id) {
             let _span = self.span("map alias");
             let frame = self.frames.lock()[&id];
@@ -89,7 +92,7 @@ impl Memory {
     /// The alias of a host frame that the caller's step owns, as a pointer for the host.
     pub fn host_alias(&self, id: FrameId) -> Result<Addr> {
         let alias = self.alias(id)?;
-        if !self.opened.lock().contains(&id) {
+        if self.device.maps_host_frames() && !self.opened.lock().contains(&id) {
             let _span = self.span("open to host");
             // SAFETY: the alias is one whole mapping of a host frame.
             unsafe { self.device.open_to_host(alias, self.geometry.page_bytes) }?;

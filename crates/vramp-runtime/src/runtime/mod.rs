@@ -131,6 +131,9 @@ impl Runtime {
         let storage = storage::Storage::new(&config, &mut geometry)?;
         let mut pager = modes::pager(geometry, &config);
         pager.delegate_studies();
+        if !device.maps_host_frames() {
+            pager.forbid_host_mappings();
+        }
         let files = Arc::new(Files::new(device.clone(), &config, pager.page_bytes()));
         let state = State {
             pager,

@@ -38,6 +38,14 @@ pub(super) fn pause(state: &mut Guard<'_>, quiet_for: Duration, least: Duration)
     });
 }
 
+fn cannot_be_resident(excess: u64) -> Error {
+    Error::Device(vramp_device::Error::Unavailable(format!(
+        "the work needs {} more in VRAM at once than the budget allows, and this device cannot map host memory \
+         in its place; raise the budget, split the work, or unpin other buffers",
+        vramp_plan::size::Bytes(excess)
+    )))
+}
+
 impl State {
     #[inline]
     pub(super) fn check_unbroken(&self) -> Result<()> {
@@ -233,6 +241,9 @@ impl Shared {
             } else if stuck && state.pager.clocks.unfinished().is_empty() {
                 if std::mem::replace(&mut has_asked_again, true) || !self.regain(state) {
                     let asked = missing as u64 * state.pager.page_bytes();
+                    if !self.device.maps_host_frames() && state.pager.room() > asked {
+                        return Err(cannot_be_resident(asked));
+                    }
                     return Err(state.out_of_memory(asked));
                 }
             } else if waited > LONGEST_WAIT {

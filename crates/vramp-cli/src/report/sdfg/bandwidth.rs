@@ -1,8 +1,7 @@
 //! The bandwidth of a GPU's memory: as the user gives it, or measured.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use vramp_device::Device;
-use vramp_device::cuda::CudaDevice;
+use vramp_device::Backend;
 use vramp_plan::size::Bytes;
 
 use crate::doctor::link;
@@ -37,11 +36,11 @@ pub fn parse(text: &str) -> Result<f64> {
 /// The bytes a second that a GPU reads and writes in a copy within its memory, and its name.
 pub fn measure(index: u32) -> Result<(f64, String)> {
     let attempt = || -> Result<_> {
-        let device = CudaDevice::open(index)?;
+        let device = Backend::of_gpus()?.open_gpu(index)?;
         let (free, unit) = (device.free_memory()?, device.info().granularity);
         let len = PROBE_BYTES.min(free / 3) / unit * unit;
         ensure!(len >= LEAST_PROBE_BYTES, "only {} is free", Bytes(free));
-        Ok((link::memory_speed(&device, len)?, device.info().name.clone()))
+        Ok((link::memory_speed(&*device, len)?, device.info().name.clone()))
     };
     attempt().map_err(|error| {
         let cause = error.to_string();
