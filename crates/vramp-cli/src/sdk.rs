@@ -24,8 +24,15 @@ const TEXTS: [(&str, &str); 4] = [
     ),
 ];
 
-/// Installs the C library, its header, and files for pkg-config and CMake
+const EXAMPLES: &str = "\
+Examples:
+  vramp sdk --prefix sdk         then give CMake -DCMAKE_PREFIX_PATH=$PWD/sdk
+  vramp sdk --prefix ~/.local
+  vramp sdk --library            a path for dlopen";
+
+/// Install the C library, its header, and files for pkg-config and CMake
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[group(required = true, multiple = false)]
 pub struct Args {
     /// Write them under DIR/lib and DIR/include
