@@ -1,4 +1,4 @@
-//! The manual's C example, built in each way that the manual gives.
+//! `vramp sdk` with the manual's C example, in the cases that the manual does not show.
 
 use std::fs;
 use std::process::Command;
@@ -6,14 +6,14 @@ use std::process::Command;
 use crate::common::{cc, succeed};
 use crate::{Sdk, in_repository, tool, vramp};
 
-fn example(language: &str) -> String {
+fn example(file: &str) -> String {
     let manual = fs::read_to_string(in_repository("docs/library.md")).unwrap();
-    manual.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0.into()
+    manual.split_once(&format!(" file={file}\n")).unwrap().1.split_once("```").unwrap().0.into()
 }
 
 fn with_example() -> Sdk {
     let sdk = Sdk::install();
-    fs::write(sdk.path("load.c"), example("c")).unwrap();
+    fs::write(sdk.path("load.c"), example("load.c")).unwrap();
     fs::write(sdk.path("data"), [1; 5000]).unwrap();
     sdk
 }
@@ -27,25 +27,18 @@ fn assert_loads(sdk: &Sdk, program: &str) {
 }
 
 #[test]
-fn pkg_config_finds_it() {
-    let (sdk, Some(_)) = (with_example(), tool("PKG_CONFIG", "pkg-config")) else { return };
-    let script = format!("vramp() {{ \"$0\" \"$@\"; }}\n{}", example("sh"));
-    succeed(Command::new("sh").args(["-ec", &script, env!("CARGO_BIN_EXE_vramp")]).current_dir(sdk.path("")));
-    assert_loads(&sdk, "load");
-}
-
-#[test]
 fn cmake_finds_it_unless_it_is_too_old() {
     let (sdk, Some(cmake)) = (with_example(), tool("CMAKE", "cmake")) else { return };
     let mut configure = cmake();
     configure.current_dir(sdk.path("")).args(["-B", "build"]);
     configure.arg(format!("-DCMAKE_PREFIX_PATH={}", sdk.path("sdk").display()));
-    fs::write(sdk.path("CMakeLists.txt"), example("cmake")).unwrap();
+    fs::write(sdk.path("CMakeLists.txt"), example("CMakeLists.txt")).unwrap();
     succeed(&mut configure);
     succeed(cmake().arg("--build").arg(sdk.path("build")));
     assert_loads(&sdk, "build/load");
 
-    fs::write(sdk.path("CMakeLists.txt"), example("cmake").replace("vramp 0.1", "vramp 99")).unwrap();
+    fs::write(sdk.path("CMakeLists.txt"), example("CMakeLists.txt").replace("vramp 0.1", "vramp 99"))
+        .unwrap();
     assert!(String::from_utf8_lossy(&configure.output().unwrap().stderr).contains("version \"99\""));
 }
 
