@@ -80,7 +80,7 @@ def test_pages_with_rust_are_doctests():
         "```sh gpus\nvramp demo\n```\n",
         "```rust ignore\nfn main() {}\n```\n",
         "```c\nint x;\n```\n",
-        "```c file=x.c\nint x;\n```\n",
+        "```c file:x.c\nint x;\n```\n",
         "```python continued\nx = 1\n```\n",
         "```sh\nvramp demo\n",
         "Run:\n\n    vramp demo\n",

@@ -55,8 +55,8 @@ def read(page: Path) -> list[Block]:
     blocks: list[Block] = []
     for found in FENCED.finditer(text):
         language, *words = found[1].split() or [""]
-        file = next((word.removeprefix("file=") for word in words if word.startswith("file=")), None)
-        marks = frozenset(word for word in words if not word.startswith("file="))
+        file = next((word.removeprefix("file:") for word in words if word.startswith("file:")), None)
+        marks = frozenset(word for word in words if not word.startswith("file:"))
         block = Block(where(text, found), language, marks, file, found[2])
         if not block.has_known_marks:
             raise ValueError(

@@ -8,7 +8,7 @@ use crate::{Sdk, in_repository, tool, vramp};
 
 fn example(file: &str) -> String {
     let manual = fs::read_to_string(in_repository("docs/library.md")).unwrap();
-    manual.split_once(&format!(" file={file}\n")).unwrap().1.split_once("```").unwrap().0.into()
+    manual.split_once(&format!(" file:{file}\n")).unwrap().1.split_once("```").unwrap().0.into()
 }
 
 fn with_example() -> Sdk {

@@ -47,7 +47,7 @@ fn on_two_gpus_that_are_no_peers() {
 #[test]
 fn the_manuals_example_runs_and_devices_divide_their_gpu() {
     let (sdk, manual) = (Sdk::install(), fs::read_to_string(in_repository("docs/library.md")).unwrap());
-    let example = manual.split_once(" file=scale.c\n").unwrap().1;
+    let example = manual.split_once(" file:scale.c\n").unwrap().1;
     fs::write(sdk.path("sum.c"), example.split_once("```").unwrap().0).unwrap();
     succeed(cc().arg(sdk.path("sum.c")).args(sdk.flags()).arg("-o").arg(sdk.path("sum")));
     let rig = build(&sdk);
