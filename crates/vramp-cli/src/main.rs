@@ -15,6 +15,7 @@ mod replay;
 mod report;
 mod run;
 mod sdk;
+mod selftest;
 mod sizes;
 mod symbols;
 
@@ -52,6 +53,7 @@ enum Command {
     Pool(pool::Args),
     Report(report::Args),
     Doctor(doctor::Args),
+    Selftest(selftest::Args),
     Sdk(sdk::Args),
     Completions(completions::Args),
 }
@@ -69,6 +71,7 @@ fn main() -> ExitCode {
         Command::Pool(args) => pool::run(args),
         Command::Report(args) => report::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Selftest(args) => selftest::run(args),
         Command::Sdk(args) => sdk::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
     };

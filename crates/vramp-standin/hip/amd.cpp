@@ -21,7 +21,7 @@ static struct Books {
     std::map<hipGraphExec_t, hipEvent_t> launches;
 } &books = *new Books;
 
-#define LOCKED(expression) (std::lock_guard<std::mutex>(books.lock), (expression))
+#define LOCKED(expression) ([&] { std::lock_guard<std::mutex> held(books.lock); return expression; }())
 
 // The bytes from `at` to the end of its mapping, or 0 if it is in none.
 static size_t mapped_from(const void *at) {
@@ -107,7 +107,7 @@ hipError_t hipHostRegister(void *start, size_t len, unsigned flags) {
 }
 
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t *attributes, const void *at) {
-    Pointer found = {};
+    Pointer found = {-1, 0, nullptr, nullptr};
     TRY(CALL(hipPointerGetAttributes, &found, at));
     int type = up(found.type, {TWIN(hipMemoryTypeHost), TWIN(hipMemoryTypeDevice), TWIN(hipMemoryTypeManaged)});
     *attributes = {hipMemoryTypeUnregistered, hipInvalidDeviceId, nullptr, nullptr, 0, 0};
@@ -194,7 +194,7 @@ hipError_t hipStreamCreateWithPriority(hipStream_t *stream, unsigned flags, int 
 // It waits for the stream's work.
 hipError_t hipStreamDestroy(hipStream_t stream) {
     if (!LOCKED(books.devices.erase(stream))) return noted(hipErrorInvalidHandle);
-    raw_call(BELOW(hipStreamSynchronize), stream);
+    raw_call(BELOW("hipStreamSynchronize"), stream);
     return CALL(hipStreamDestroy, stream);
 }
 
@@ -270,7 +270,7 @@ hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t *executable, hipGraph_t g
     hipEvent_t launched;
     TRY(hipEventCreateWithFlags(&launched, hipEventDisableTiming));
     hipError_t status = CALL(hipGraphInstantiateWithFlags, executable, graph, flags);
-    if (status) return raw_call(BELOW(hipEventDestroy), launched), status;
+    if (status) return raw_call(BELOW("hipEventDestroy"), launched), status;
     return LOCKED(books.launches[*executable] = launched), hipSuccess;
 }
 
@@ -318,7 +318,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned g
 template <class Texts> Texts last_parameter(hiprtcResult (*)(hiprtcProgram, int, Texts));
 typedef decltype(last_parameter(hiprtcCompileProgram)) Texts;
 
-#define RTC(name, failure, ...) (raw_call(BELOW(name), __VA_ARGS__) ? HIPRTC_ERROR_##failure : HIPRTC_SUCCESS)
+#define RTC(name, failure, ...) (raw_call(BELOW(#name), __VA_ARGS__) ? HIPRTC_ERROR_##failure : HIPRTC_SUCCESS)
 
 hiprtcResult hiprtcCreateProgram(hiprtcProgram *program, const char *source, const char *name, int header_count,
                                  Texts, Texts) {

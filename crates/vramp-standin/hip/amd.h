@@ -33,14 +33,14 @@ inline uintptr_t look_up(const char *name) {
     fprintf(stderr, "stand-in: nothing below is called %s\n", name), abort();
 }
 
-#define BELOW(name) ([] { static const uintptr_t value = look_up(#name); return value; }())
+#define BELOW(name) ([] { static const uintptr_t value = look_up(name); return value; }())
 
 // A constant, as AMD numbers it and as the library below does.
 struct Twin {
     int amd, below;
 };
 typedef std::initializer_list<Twin> Twins;
-#define TWIN(name) Twin{(int)name, (int)BELOW(name)}
+#define TWIN(name) Twin{(int)name, (int)BELOW(#name)}
 
 // These give -1 for what is not listed, which no call accepts.
 inline int down(int amd, Twins twins) {
@@ -79,7 +79,7 @@ template <class... Args> int raw_call(uintptr_t function, Args... args) {
 
 template <class... Args> hipError_t call(uintptr_t function, Args... args) {
     // A thread starts on the first device, and CUDA's driver has to be told.
-    if (device < 0) device = 0, raw_call(BELOW(hipSetDevice), 0);
+    if (device < 0) device = 0, raw_call(BELOW("hipSetDevice"), 0);
     int below = raw_call(function, args...);
 #define LISTED(hip, cuda) TWIN(hip),
     int status = up(below, {STATUSES(LISTED)});
@@ -87,6 +87,6 @@ template <class... Args> hipError_t call(uintptr_t function, Args... args) {
     return noted(status < 0 ? hipErrorUnknown : (hipError_t)status);
 }
 
-#define CALL(name, ...) call(BELOW(name), ##__VA_ARGS__)
+#define CALL(name, ...) call(BELOW(#name), ##__VA_ARGS__)
 #define REQUIRE(condition) if (!(condition)) return noted(hipErrorInvalidValue)
 #define TRY(outcome) if (hipError_t failure = (outcome)) return failure

@@ -11,3 +11,4 @@ mod plan;
 mod pool;
 mod replay;
 mod report;
+mod selftest;

@@ -1,4 +1,4 @@
-//! The CPU back end, seen through the `Device` trait.
+//! What the CPU back end does beyond the promises that `vramp-selftest` checks on every back end.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -34,22 +34,17 @@ fn hold(device: &CpuDevice, stream: Stream) -> Result<mpsc::Sender<()>> {
 }
 
 #[test]
-fn bytes_follow_their_frame_and_unmapped_pages_fault() -> Result<()> {
-    let (device, start, frames) = mapped_pair()?;
-    let (stream, alias, mut bytes) = (device.create_stream()?, start + 4 * UNIT, [0; 4]);
-    // SAFETY: the handles are live, and each copy's range is mapped.
+fn new_frames_hold_poison_and_unmapped_pages_fault() -> Result<()> {
+    let (device, start, _) = mapped_pair()?;
+    let (stream, mut bytes) = (device.create_stream()?, [0; 4]);
+    // SAFETY: the stream is live, and the range is mapped while it is read.
     unsafe {
         device.download(&mut bytes, start, stream)?;
-        assert_ne!(bytes, [0; 4], "a new frame starts with poison");
-        device.map(alias, &[frames[1], frames[0]], UNIT)?;
-        device.upload(start + UNIT - 2, b"abcd", stream)?;
+        assert_ne!(bytes, [0; 4]);
         assert!(is_readable(start) && !is_readable(start + 2 * UNIT));
         device.unmap(start, 2 * UNIT)?;
-        assert!(!is_readable(start) && !is_readable(start + UNIT));
-        device.copy(alias + 2, alias + 2 * UNIT - 2, 2, stream)?;
-        device.download(&mut bytes, alias, stream)?;
     }
-    assert_eq!(&bytes, b"cdab");
+    assert!(!is_readable(start) && !is_readable(start + UNIT));
     Ok(())
 }
 
@@ -67,13 +62,8 @@ fn only_vram_is_limited() -> Result<()> {
 }
 
 #[test]
-fn huge_reservations_are_aligned() -> Result<()> {
-    let device = CpuDevice::new(0, UNIT)?;
-    let start = device.reserve(2 << 40, 1 << 30)?;
-    assert_eq!(start % (1 << 30), 0);
-    // SAFETY: nothing is mapped in it.
-    unsafe { device.unreserve(start, 2 << 40) }?;
-    assert!(matches!(device.reserve(1 << 62, 0), Err(Error::OutOfMemory { .. })));
+fn addresses_run_out() -> Result<()> {
+    assert!(matches!(CpuDevice::new(0, UNIT)?.reserve(1 << 62, 0), Err(Error::OutOfMemory { .. })));
     Ok(())
 }
 
@@ -111,27 +101,6 @@ fn misuse_is_refused_and_changes_nothing() -> Result<()> {
 }
 
 #[test]
-fn events_order_streams_and_outlive_them() -> Result<()> {
-    let device = CpuDevice::new(0, UNIT)?;
-    let (first, second, third) = (device.create_stream()?, device.create_stream()?, device.create_stream()?);
-    let gate = hold(&device, first)?;
-    // SAFETY: each handle is used only while it lives.
-    unsafe {
-        let event = device.create_event(first)?;
-        assert!(device.is_complete(event)?);
-        device.record(event, first)?;
-        device.destroy_stream(first)?;
-        device.wait_event(second, event)?;
-        device.enqueue(third, || ())?;
-        device.synchronize(third)?;
-        assert!(!device.mark(second)?.wait_for(Duration::from_millis(20)) && !device.is_complete(event)?);
-        drop(gate);
-        assert!(device.mark(second)?.wait_for(PATIENCE) && device.is_complete(event)?);
-    }
-    Ok(())
-}
-
-#[test]
 fn queued_work_outlives_the_device() -> Result<()> {
     let (device, start, _) = mapped_pair()?;
     let stream = device.create_stream()?;
@@ -139,22 +108,6 @@ fn queued_work_outlives_the_device() -> Result<()> {
     device.enqueue(stream, move || report.send(is_readable(start)).unwrap())?;
     drop((device, gate));
     assert_eq!(seen.recv_timeout(PATIENCE), Ok(true));
-    Ok(())
-}
-
-#[test]
-fn the_hash_kernel_matches_the_host() -> Result<()> {
-    let (device, start, _) = mapped_pair()?;
-    let (stream, mut sum) = (device.create_stream()?, [0; 16]);
-    // SAFETY: the cells and the sum are mapped.
-    unsafe {
-        device.upload(start, &[1; 64], stream)?;
-        device.upload(start + UNIT, &sum, stream)?;
-        device.launch(&hash::KERNEL, 3, &[start, 1, 3, 5, 6, start + UNIT], stream)?;
-        device.download(&mut sum, start + UNIT, stream)?;
-    }
-    let expected = hash::of_cells(&[[u64::from_ne_bytes([1; 8]); 2]; 3], 1, [5, 6]);
-    assert_eq!(sum, *expected.map(u64::to_ne_bytes).as_flattened());
     Ok(())
 }
 

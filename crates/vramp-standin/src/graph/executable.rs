@@ -171,6 +171,7 @@ entry_points! {
     fn cuGraphExecDestroy(executable: Handle) {
         let tables = &mut lock()?.graphs;
         tables.executables.remove(&executable).ok_or_else(|| stale("executable", executable))?;
+        tables.launched.remove(&executable);
         tables.exclusive.retain(|_, only| *only != executable);
         tables.spare[2].push(executable);
         Ok(())
@@ -246,6 +247,11 @@ entry_points! {
         let (work, stream) = (work_of(driver.executable(executable)?), driver.resolve(stream)?);
         driver.refuse_if_capturing(stream)?;
         driver.back_allocations(&work)?;
-        driver.submit(stream, work)
+        let earlier = driver.graphs.launched.get(&executable).cloned();
+        earlier.map_or(Ok(()), |mark| driver.streams[&stream].wait_mark(mark))?;
+        driver.submit(stream, work)?;
+        let mark = driver.streams[&stream].mark()?;
+        driver.graphs.launched.insert(executable, mark);
+        Ok(())
     }
 }

@@ -60,6 +60,8 @@ pub struct Tables {
     graphs: HashMap<Handle, Vec<Handle>>,
     nodes: HashMap<Handle, Entry>,
     executables: HashMap<Handle, Vec<executable::Step>>,
+    /// The end of each one's latest launch, which its next follows on any stream.
+    launched: HashMap<Handle, vramp_device::cpu::Mark>,
     /// The executable of each graph that may have only one.
     exclusive: HashMap<Handle, Handle>,
     allocations: HashMap<Addr, memory::Allocation>,

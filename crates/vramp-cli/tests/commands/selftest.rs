@@ -1,0 +1,72 @@
+//! `vramp selftest`, on every back end.
+
+use std::process::Command;
+
+use crate::common::{LIBRARIES, succeed};
+use crate::machine::{Machine, assert_refused, ends, ends_with_json};
+
+/// The stand-ins cannot share memory.
+const NO_IPC: &str = "sharing: another process";
+
+#[track_caller]
+fn assert_passes(command: &mut Command, backend: &str, skipped: &[&str]) {
+    let (report, _) = ends_with_json(0, command);
+    let others = report["cases"].as_array().unwrap().iter().filter(|case| case["verdict"] != "passed");
+    let others: Vec<_> =
+        others.filter_map(|case| case["reason"].as_str().and(case["name"].as_str())).collect();
+    assert_eq!(others, skipped, "{report:#}");
+    assert!(report["ok"] == true && report["backend"] == backend && report["failed"] == 0, "{report:#}");
+    assert!(report["passed"].as_u64().unwrap() > 25, "{report:#}");
+}
+
+#[test]
+fn the_cpu_passes_and_says_what_it_lacks() {
+    let (out, err) = ends(0, &mut Machine::new().vramp(&["selftest", "--backend", "cpu"]));
+    for words in [
+        "CPU, through the cpu back end\npassed   device: description\n",
+        "passed   sharing: another process\n",
+        "skipped  graphs: capture (the cpu back end has no graphs)\n",
+        " passed, 6 skipped, 0 failed\n",
+    ] {
+        assert!(out.contains(words), "{words}:\n{out}{err}");
+    }
+}
+
+#[test]
+fn cuda_passes_on_its_stand_in() {
+    assert_passes(&mut Machine::new().vramp_on_standin(1 << 30, &["selftest"]), "cuda", &[NO_IPC]);
+}
+
+#[test]
+fn hip_passes_on_its_stand_in_as_rocm_7_and_as_rocm_6() {
+    let (Ok(hip), Ok(cuda)) = (std::env::var("VRAMP_TEST_HIP"), std::env::var("VRAMP_TEST_CUDA_INCLUDE"))
+    else {
+        return eprintln!("skipped: the stand-in needs the headers that scripts/test.sh fetches");
+    };
+    let machine = Machine::new();
+    let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../vramp-standin/hip/build.sh"));
+    build.arg(machine.path("")).arg(format!("{hip}/7/include:{hip}/6/include")).arg("standin");
+    succeed(build.arg(LIBRARIES.join("libcuda.so.1")).arg(cuda.split(':').next().unwrap()));
+    let no_export = "sharing: exported frames";
+    assert_passes(&mut machine.vramp(&["selftest"]), "hip", &[no_export, NO_IPC]);
+    let lacks = ["memory: host frames in place of VRAM", no_export, NO_IPC, "runtime: oversize launches"];
+    assert_passes(machine.vramp(&["selftest", "--backend=hip"]).env("STANDIN_ROCM_6", "1"), "hip", &lacks);
+}
+
+#[test]
+fn a_card_that_is_too_small_fails_the_cases_that_it_cannot_hold() {
+    let (out, err) = ends(1, &mut Machine::new().vramp_on_standin(4 << 20, &["selftest"]));
+    assert!(
+        out.contains("passed   memory: copies\n") && out.contains("FAILED   memory: remapping ("),
+        "{out}"
+    );
+    assert!(err.contains("this device failed"), "{err}");
+}
+
+#[test]
+fn a_device_that_is_not_there_is_an_error_and_no_pass() {
+    let machine = Machine::new();
+    assert_refused(1, &mut machine.vramp(&["selftest", "--backend", "cuda"]), "no NVIDIA driver");
+    assert_refused(1, &mut machine.vramp_on_standin(1 << 30, &["selftest", "--device", "1"]), "no device 1");
+    assert_refused(2, &mut machine.vramp(&["selftest", "--backend", "metal"]), "cuda, hip");
+}
