@@ -30,6 +30,7 @@ CASES = [
     ("vramp run --stats job", ".pickle"),
     ("vramp run --disk scr", "atch"),
     ("vramp run --vram job", ""),
+    ("vramp doctor --is", ""),
     ("vramp run -- own-sol", "ver"),
     ("vramp run --vram 4G --disk scratch:9G --quiet -- own-sol", "ver"),
     ("vramp run -- own-solver job", ".pickle"),

@@ -31,7 +31,7 @@ enum Shell {
 }
 
 pub fn run(args: Args, command: Command) -> Result<ExitCode> {
-    let mut command = command.mut_subcommands(|subcommand| subcommand.mut_args(with_hint));
+    let mut command = command.mut_subcommands(as_offered);
     // Only in zsh does clap_complete know a program among the arguments.
     let (shell, program) = match args.shell {
         Shell::Bash => (clap_complete::Shell::Bash, include_str!("program.bash")),
@@ -47,6 +47,15 @@ pub fn run(args: Args, command: Command) -> Result<ExitCode> {
         }
         _ => Ok(ExitCode::SUCCESS),
     }
+}
+
+/// A copy without hidden arguments, which clap_complete would offer too.
+fn as_offered(command: Command) -> Command {
+    let name: &'static str = command.get_name().to_owned().leak();
+    let shown = command.get_arguments().filter(|argument| !argument.is_hide_set());
+    Command::new(name)
+        .about(command.get_about().cloned().unwrap_or_default())
+        .args(shown.cloned().map(with_hint))
 }
 
 /// Says what to offer for an argument, by the name of its value.
