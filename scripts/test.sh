@@ -70,5 +70,6 @@ fi
 if [[ -n $has_python ]]; then
     # Without arguments, the tests above have built the command.
     (($# == 0)) || cargo build -p vramp-cli
+    .venv/bin/python -m surface
     .venv/bin/python -m pytest --quiet
 fi

@@ -2,6 +2,8 @@
 //!
 //! [`run`] never touches the device. It starts a worker process, which calls [`serve`], and starts
 //! another after each failure, so a crash or a hang costs one case.
+//!
+//! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
 mod bench;
 mod graphs;

@@ -185,7 +185,7 @@ class Tasks:
 
     def scope(self, *, device: int | None = None) -> Scope:
         """Makes a scope on one device, by default the first."""
-        return Scope(self, device=device)
+        return Scope(self, device)
 
     def _named(self, name: str | None) -> str:
         return f"data {next(self._numbers)}" if name is None else name
@@ -240,14 +240,14 @@ class Tasks:
 
 
 class Scope:
-    """Tasks that run together as one CUDA graph, any number of times. It keeps their data alive."""
+    """From `Tasks.scope`: tasks that run as one CUDA graph, any number of times. It keeps their data."""
 
     _handle = 0
 
-    def __init__(self, tasks: Tasks, *, device: int | None = None) -> None:
-        queue = tasks._queue
-        device = queue.devices[0] if device is None else device_number(device)
-        self._tasks, self._room = tasks, Room(device)
+    def __init__(self, _tasks: Tasks, _device: int | None) -> None:
+        queue = _tasks._queue
+        device = queue.devices[0] if _device is None else device_number(_device)
+        self._tasks, self._room = _tasks, Room(device)
         self._accesses: list[Access] = []
         self._handle = result(c_uint64, native().scope_create, queue.enter(), device)
         queue.scopes[self._handle] = self._room.clear

@@ -1,0 +1,1 @@
+"""Records vramp's public surface, and checks the code against that record."""
