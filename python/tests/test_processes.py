@@ -1,6 +1,7 @@
 """Whole programs: on the stand-in driver, from the manual, and with the library in each of its places."""
 
 import shutil
+import subprocess
 
 import pytest
 from support import BUDGET, BUILD, ROOT, python
@@ -43,11 +44,31 @@ def test_the_command_that_came_with_the_package_is_found_off_the_path(tmp_path):
     assert python("-c", REPORT, cwd=tmp_path, **env) == "3\n"
 
 
+@pytest.mark.parametrize("entry", ["", ".", "bin"])
+def test_the_command_is_not_taken_from_the_working_folder(tmp_path, entry):
+    (tmp_path / entry).mkdir(exist_ok=True)
+    (tmp_path / entry / "vramp").symlink_to(BUILD / "vramp")
+    assert "cannot find the vramp command" in python("-c", REPORT, cwd=tmp_path, PATH=f"{entry}:/nowhere")
+
+
 @pytest.mark.parametrize(
-    ("library", "cause"), [("missing.so", "missing.so"), ("libm.so.6", "does not match")]
+    ("mode", "answer"), [(0o755, "3\n"), (0o1777, "3\n"), (0o757, "all users can change")]
+)
+def test_nothing_is_loaded_from_where_others_can_write(tmp_path, mode, answer):
+    library = subprocess.check_output(["vramp", "sdk", "--library"], text=True).strip()
+    (tmp_path / "shared/lib").mkdir(parents=True)
+    (tmp_path / "shared/vramp").symlink_to(BUILD / "vramp")
+    (tmp_path / "link.so").symlink_to(shutil.copy(library, tmp_path / "shared/lib"))
+    (tmp_path / "shared").chmod(mode)
+    for env in ({"PATH": str(tmp_path / "shared")}, {"VRAMP_LIBRARY": str(tmp_path / "link.so")}):
+        assert answer in python("-c", REPORT, VRAMP_BACKEND="cpu", **env)
+
+
+@pytest.mark.parametrize(
+    ("library", "cause"), [("missing.so", "missing.so"), (BUILD / "libcuda_standin.so", "does not match")]
 )
 def test_a_wrong_library_is_named(library, cause):
-    answer = python("-c", REPORT, VRAMP_LIBRARY=library)
+    answer = python("-c", REPORT, VRAMP_LIBRARY=str(library))
     assert cause in answer and "VRAMP_LIBRARY" in answer
 
 

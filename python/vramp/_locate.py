@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 from ._errors import UnavailableError
+from ._trust import trusted
 
 WAY_OUT = "reinstall vramp, or set VRAMP_LIBRARY to the path of libvramp.so"
 TIMEOUT = 60
@@ -18,9 +19,10 @@ def open_library() -> ctypes.CDLL:
     process = ctypes.CDLL(None)
     if hasattr(process, "vramp_version"):
         return process
-    path = os.environ.get("VRAMP_LIBRARY") or ask(find_command())
+    chosen = os.environ.get("VRAMP_LIBRARY")
     try:
-        return ctypes.CDLL(path)
+        # The command checks the place that it unpacks to.
+        return ctypes.CDLL(trusted(chosen) if chosen else ask(find_command()))
     except OSError as error:
         raise UnavailableError(f"cannot load vramp's library ({error}); {WAY_OUT}") from None
 
@@ -37,11 +39,13 @@ def find_command() -> str:
         if file.name == "vramp"
     ]
     # `pip install --target` moves the command after it has recorded its place.
-    candidates = (shutil.which(str(path)) for path in (*installed, site / "bin" / "vramp", "vramp"))
+    places = (*installed, site / "bin" / "vramp", *(Path(folder, "vramp") for folder in os.get_exec_path()))
+    # An empty or relative entry of PATH leads to wherever the program happens to run.
+    candidates = (shutil.which(str(path)) for path in places if path.is_absolute())
     command = next(filter(None, candidates), None)
     if command is None:
         raise UnavailableError(f"cannot find the vramp command, which holds the library; {WAY_OUT}")
-    return command
+    return trusted(command)
 
 
 def ask(command: str) -> str:

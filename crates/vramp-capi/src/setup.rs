@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString, c_char};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
@@ -166,7 +165,7 @@ pub fn start_runtime(
     let mut options = OPTIONS.lock();
     let ((settings, host_limit), is_first) = (options.settings()?, options.runtimes_started == 0);
     if let Some(marker) = settings.marker.as_ref().filter(|_| is_first) {
-        _ = std::fs::File::options().append(true).open(marker).and_then(|mut file| file.write(b"."));
+        vramp_runtime::mark(marker);
     }
     let budget = Config::budget(settings.vram, device.free_memory()?, device.info().total_memory);
     let list = ordinals(options.get(DEVICES))?;

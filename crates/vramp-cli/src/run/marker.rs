@@ -1,7 +1,5 @@
 //! The file through which the launcher learns that some descendant allocated GPU memory.
 
-use std::fs::OpenOptions;
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -27,13 +25,5 @@ impl Marker {
 
     pub fn is_marked(&self) -> bool {
         self.0.as_file().metadata().is_ok_and(|file| file.len() > 0)
-    }
-}
-
-/// Marks the file of an enclosing `vramp run`, whose descendants ours are too.
-pub fn pass_on(enclosing: Option<&Path>) {
-    // If the file is gone, so is the launcher that would have read it.
-    if let Some(Ok(mut file)) = enclosing.map(|path| OpenOptions::new().append(true).open(path)) {
-        let _ = file.write_all(b".");
     }
 }

@@ -133,7 +133,8 @@ fn launch(args: &Args) -> Result<Ending> {
     let pid = child.id();
     let ending = child.supervise().context("cannot wait for the program")?;
     if marker.is_marked() {
-        marker::pass_on(settings.marker.as_deref());
+        // An enclosing `vramp run` has our descendants too.
+        settings.marker.as_deref().into_iter().for_each(vramp_runtime::mark);
         return Ok(ending);
     }
     if !settings.quiet {
