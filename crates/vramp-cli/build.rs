@@ -9,7 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 const LIBRARIES: [&str; 2] = ["libvramp_preload.so", "libvramp_capi.so"];
-const PYTHON_HOOK: &str = "python/sitecustomize.py";
+const PYTHON_HOOK: [&str; 2] = ["python/sitecustomize.py", "python/vramp_frameworks.py"];
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo did not set OUT_DIR")?);
@@ -18,9 +18,12 @@ fn main() -> Result<()> {
     LIBRARIES.iter().zip(&libraries).try_for_each(|(name, library)| fs::write(out.join(name), library))?;
 
     let mut hasher = DefaultHasher::new();
-    (libraries, fs::read(PYTHON_HOOK)?).hash(&mut hasher);
+    libraries.hash(&mut hasher);
+    for file in PYTHON_HOOK {
+        fs::read(file)?.hash(&mut hasher);
+        watch(Path::new(file));
+    }
     println!("cargo::rustc-env=VRAMP_PAYLOAD_HASH={:016x}", hasher.finish());
-    watch(Path::new(PYTHON_HOOK));
     Ok(())
 }
 

@@ -12,6 +12,7 @@ use crate::message::cause;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramp_preload.so"));
 const PYTHON_HOOK: &[u8] = include_bytes!("../../python/sitecustomize.py");
+const PYTHON_FRAMEWORKS: &[u8] = include_bytes!("../../python/vramp_frameworks.py");
 const _: () = assert!(cfg!(clippy) || !LIBRARY.is_empty(), "the build script left the library out");
 
 /// Where the files lie.
@@ -55,6 +56,7 @@ fn unpack_in(folder: PathBuf) -> io::Result<Payload> {
     let (library, python_path) = (folder.join("libvramp_preload.so"), folder.join("vramp-python"));
     private_folder::create(&python_path)?;
     write_once(&library, LIBRARY)?;
+    write_once(&python_path.join("vramp_frameworks.py"), PYTHON_FRAMEWORKS)?;
     write_once(&python_path.join("sitecustomize.py"), PYTHON_HOOK)?;
     Ok(Payload { folder, library, python_path })
 }
