@@ -10,9 +10,11 @@ use crate::lookup::real_dlsym;
 const DT_NULL: u64 = 0;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
+const DT_RELA: u64 = 7;
+const DT_RELACOUNT: u64 = 0x6fff_fff9;
 const STB_WEAK: u8 = 2;
 /// The tags of the address and the size of each table of relocations.
-const RELOCATION_TABLES: [(u64, u64); 2] = [(23, 2), (7, 8)];
+const RELOCATION_TABLES: [(u64, u64); 2] = [(23, 2), (DT_RELA, 8)];
 /// The kinds of relocation that fill a slot with a function's address: for code to read, and to call.
 const FUNCTION_SLOTS: [u32; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
 
@@ -28,8 +30,6 @@ struct Relocation {
 struct Import {
     name: &'static CStr,
     slot: &'static AtomicPtr<c_void>,
-    /// Whether the slot is one that code tests for null.
-    is_optional: bool,
 }
 
 /// A library that stays loaded.
@@ -77,6 +77,28 @@ impl Library {
         }
     }
 
+    /// The program and those of its libraries that can do without a function whose name `is_wanted`.
+    /// Only for the start of the process: they are not opened, so nothing keeps them loaded.
+    pub fn with_optional(is_wanted: fn(&CStr) -> bool) -> Vec<Library> {
+        type Sought = (fn(&CStr) -> bool, Vec<Library>);
+        unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, sought: *mut c_void) -> c_int {
+            // SAFETY: the loader passes a library's description, and the pair below.
+            unsafe {
+                let (info, (is_wanted, found)) = (&*info, &mut *sought.cast::<Sought>());
+                let headers = items(info.dlpi_phdr, info.dlpi_phnum.into());
+                let library = Library { handle: libc::RTLD_DEFAULT, base: info.dlpi_addr, headers };
+                if library.imports(true).any(|import| is_wanted(import.name)) {
+                    found.push(library);
+                }
+            }
+            0
+        }
+        let mut sought: Sought = (is_wanted, Vec::new());
+        // SAFETY: `each` takes this pair.
+        unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut sought).cast()) };
+        sought.1
+    }
+
     /// A function of the library's, or of one that it needs.
     pub fn function(&self, name: &CStr) -> Option<*mut c_void> {
         // SAFETY: the handle is open, and the name is a C string.
@@ -105,23 +127,25 @@ impl Library {
         self.dynamic(tag).map(|address| if address < self.base { self.base + address } else { address })
     }
 
-    /// The slots that the loader has filled with the addresses of functions.
-    fn imports(&self) -> impl Iterator<Item = Import> {
+    /// The slots that the loader has filled with the addresses of functions. Code tests an optional one for null.
+    fn imports(&self, only_optional: bool) -> impl Iterator<Item = Import> {
         let tables = self.table(DT_STRTAB).zip(self.table(DT_SYMTAB));
         let relocations = RELOCATION_TABLES.iter().filter_map(|&(start, size)| {
             let count = self.dynamic(size)? as usize / size_of::<Relocation>();
+            // Most relocations name no symbol, and the linker puts those first.
+            let nameless = self.dynamic(DT_RELACOUNT).filter(|_| start == DT_RELA).unwrap_or(0);
             // SAFETY: it is a table that the loader itself has used.
-            Some(unsafe { items(self.table(start)? as *const Relocation, count) })
+            unsafe { items(self.table(start)? as *const Relocation, count) }.get(nameless as usize..)
         });
         relocations.flatten().filter_map(move |relocation| {
             let (names, symbols) = tables.filter(|_| FUNCTION_SLOTS.contains(&relocation.kind))?;
             // SAFETY: so are these, and a slot is a word.
             unsafe {
                 let symbol = &*(symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize);
-                Some(Import {
+                let is_optional = symbol.st_info >> 4 == STB_WEAK && relocation.kind == FUNCTION_SLOTS[0];
+                (is_optional || !only_optional).then(|| Import {
                     name: CStr::from_ptr((names as *const c_char).add(symbol.st_name as usize)),
                     slot: AtomicPtr::from_ptr((self.base + relocation.offset) as *mut _),
-                    is_optional: symbol.st_info >> 4 == STB_WEAK && relocation.kind == FUNCTION_SLOTS[0],
                 })
             }
         })
@@ -130,7 +154,7 @@ impl Library {
     /// Makes the library see that a function which it can do without is absent, wherever `is_absent`
     /// says so of the name and of the address that it was given.
     pub fn withdraw(&self, is_absent: impl Fn(&CStr, *mut c_void) -> bool) {
-        for Import { name, slot, .. } in self.imports().filter(|import| import.is_optional) {
+        for Import { name, slot } in self.imports(true) {
             if is_absent(name, slot.load(Ordering::Acquire)) {
                 self.fill(slot, std::ptr::null_mut());
             }
@@ -143,7 +167,7 @@ impl Library {
     /// # Safety
     /// `stand_in` must have the signature of that function.
     pub unsafe fn redirect(&self, name: &CStr, stand_in: *mut c_void, real: &AtomicPtr<c_void>) -> bool {
-        let Some(Import { slot, .. }) = self.imports().find(|import| import.name == name) else {
+        let Some(Import { slot, .. }) = self.imports(false).find(|import| import.name == name) else {
             return false;
         };
         let mut target = slot.load(Ordering::Acquire);

@@ -6,6 +6,7 @@
 //! This crate is no interface: any release may change it. Programs use the `vramp` crate.
 
 mod abi;
+mod absent;
 #[cfg(test)]
 mod against_headers;
 mod exit;
@@ -18,7 +19,6 @@ mod ipc;
 mod ledger;
 mod library;
 mod lookup;
-mod mpi;
 mod pointers;
 mod process;
 mod pytorch;

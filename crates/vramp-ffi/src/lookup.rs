@@ -7,7 +7,7 @@ use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{Lookup, use_lookup};
 
 use crate::hook::{Hook, hooks};
-use crate::{harmless, hooks as families, mpi, report, unknown};
+use crate::{absent, harmless, hooks as families, report, unknown};
 
 /// The newest CUDA version whose functions the hooks were checked against.
 const NEWEST_KNOWN_VERSION: i32 = 13050;
@@ -88,12 +88,26 @@ unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> L
     let real = real_dlsym();
     // A search of the global scope finds this library's exports by itself.
     let is_library = handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT;
-    if is_library && !name.is_null() {
+    if !name.is_null() {
         // SAFETY: these are the program's own arguments to `dlsym`.
-        unsafe { mpi::before_lookup(handle, CStr::from_ptr(name)) };
+        unsafe {
+            let name = CStr::from_ptr(name);
+            if absent::would_mislead(handle, name) {
+                return dlsym_past_own;
+            } else if is_library {
+                absent::before_lookup(handle, name);
+            }
+        }
     }
     // SAFETY: `dlsym` takes a C string.
-    if is_library && unsafe { driver_name(name) }.is_some() { dlsym_in_driver } else { real }
+    let is_drivers = is_library && unsafe { driver_name(name) }.is_some();
+    if is_drivers && !absent::is_seeking() { dlsym_in_driver } else { real }
+}
+
+/// Fails with the C library's own `dlerror`, unless the name is found behind this library's export.
+unsafe extern "C" fn dlsym_past_own(_: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: the name is a C string. The call must return here, for the search to start from this library.
+    std::hint::black_box(unsafe { real_dlsym()(libc::RTLD_NEXT, name) })
 }
 
 unsafe extern "C" fn dlsym_in_driver(handle: *mut c_void, name: *const c_char) -> *mut c_void {

@@ -10,10 +10,12 @@ typedef struct {
 } VideoFrame;
 
 void run(void) {
-    int (*bind)(uint64_t, size_t, Addr, size_t, uint64_t) = dlsym(RTLD_DEFAULT, "cuMulticastBindAddr");
-    int (*bind_v2)(uint64_t, int, size_t, Addr, size_t, uint64_t) = dlsym(RTLD_DEFAULT, "cuMulticastBindAddr_v2");
-    __typeof__(bind_v2) bind_endpoint = dlsym(RTLD_DEFAULT, "cuLogicalEndpointBindAddr");
-    int (*present)(Handle, VideoFrame, Handle) = dlsym(RTLD_DEFAULT, "cuEGLStreamProducerPresentFrame");
+    /* vramp's own dlsym hides what the driver lacks. */
+    __typeof__(dlsym) *find = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
+    int (*bind)(uint64_t, size_t, Addr, size_t, uint64_t) = find(RTLD_DEFAULT, "cuMulticastBindAddr");
+    int (*bind_v2)(uint64_t, int, size_t, Addr, size_t, uint64_t) = find(RTLD_DEFAULT, "cuMulticastBindAddr_v2");
+    __typeof__(bind_v2) bind_endpoint = find(RTLD_DEFAULT, "cuLogicalEndpointBindAddr");
+    int (*present)(Handle, VideoFrame, Handle) = find(RTLD_DEFAULT, "cuEGLStreamProducerPresentFrame");
     Addr paged = new_buffer(MIB).at, other = (Addr)pinned(MIB);
     for (int is_paged = 0; is_paged < 2; is_paged++) {
         Addr at = is_paged ? paged : other;
