@@ -6,18 +6,17 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from statistics import median
 
 LIMIT_MS = 2
 
 
 def milliseconds(command: list[str], env: dict[str, str]) -> float:
-    start = time.perf_counter()
-    _, status = os.waitpid(os.posix_spawn(command[0], command, env), 0)
+    """Processor time. These programs wait for nothing, and a busy machine distorts it less than the clock."""
+    _, status, usage = os.wait4(os.posix_spawn(command[0], command, env), 0)
     if status:
         sys.exit(f"{command[0]} failed with wait status {status}")
-    return (time.perf_counter() - start) * 1000
+    return (usage.ru_utime + usage.ru_stime) * 1000
 
 
 def main() -> int:
