@@ -1,5 +1,5 @@
 // Measures what executable graphs cost, and checks the graph cache, with or without `vramp run`.
-// It prints a line of JSON for each part, and fails on a wrong result.
+// It prints a line of JSON for each part, and fails on a wrong result. `--quick` leaves out the large graphs.
 //
 //     vramp sdk --prefix sdk
 //     nvcc -arch=native graph_cache.cu -o graph_cache -Isdk/include -Lsdk/lib -lvramp -Xlinker=-rpath,$PWD/sdk/lib
@@ -7,6 +7,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <vector>
@@ -122,10 +123,10 @@ static vramp_stats finish(const char *part) {
 }
 
 // Each update comes while earlier launches are still running.
-static void updates() {
-    for (uint32_t round = 0; round < 100; round++) launch(chain(100, round * 1000));
+static void updates(uint32_t rounds) {
+    for (uint32_t round = 0; round < rounds; round++) launch(chain(100, round * 1000));
     vramp_stats counted = finish("updates");
-    EXPECT(counted.graph_misses == 1 && counted.graph_hits == 99 && counted.graph_updates == 99);
+    EXPECT(counted.graph_misses == 1 && counted.graph_hits == rounds - 1 && counted.graph_updates == rounds - 1);
 }
 
 // The driver refuses to turn a copy to the device into one to the host, though both are one node.
@@ -199,20 +200,27 @@ static void uncached(double bytes_per_node) {
     EXPECT(counted.graph_misses == 20 && counted.graph_hits == 0 && counted.graph_bytes == 0);
 }
 
-int main() {
-    // In a process of its own, or the memory that the driver keeps afterwards would hide any growth.
-    if (pid_t child = fork()) {
-        int status = 1;
-        EXPECT(child > 0 && waitpid(child, &status, 0) == child && status == 0);
-    } else {
-        measure();
-        return 0;
-    }
+// In a process of its own, or the memory that the driver keeps afterwards would hide any growth.
+static void measure_apart() {
+    pid_t child = fork();
+    int status = 1;
+    if (child == 0) measure(), exit(0);
+    EXPECT(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
+
+int main(int argc, char **argv) {
+    bool is_quick = argc > 1 && !strcmp(argv[1], "--quick");
+    if (!is_quick) measure_apart();
     CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     VRAMP(vramp_set_graph_cache(0, CAP));
     VRAMP(vramp_alloc(0, sizeof *word, stream, (void **)&word));
     VRAMP(vramp_upload(word, &model, sizeof model, stream));
-    updates();
+    updates(is_quick ? 4 : 100);
+    if (is_quick) {
+        refused_updates();
+        memory_nodes();
+        return 0;
+    }
     uint64_t before = stats().graph_bytes;
     launch(chain(1000, 0));
     double bytes_per_node = (finish("another topology").graph_bytes - before) / 1000.0;

@@ -1,5 +1,5 @@
 // Checks vramp_reduce on the GPU against the host's result, bit for bit, and times it beside a device
-// copy. It prints JSON lines, and exits with 1 if a result is wrong.
+// copy. It prints JSON lines, and exits with 1 if a result is wrong. `--quick` leaves out the long runs.
 //
 //     vramp sdk --prefix sdk
 //     nvcc -O2 reduce.cu -o reduce -Isdk/include -Lsdk/lib -lvramp -Xlinker=-rpath,$PWD/sdk/lib
@@ -42,6 +42,7 @@ static const size_t MARGIN = 64, LARGEST = 40 << 20;
 static std::mt19937_64 generator(1);
 static cudaStream_t stream;
 static int wrong;
+static bool is_quick;
 
 static void fail(int line, const char *why) {
     fprintf(stderr, "reduce.cu:%d: %s\n", line, why);
@@ -112,7 +113,7 @@ static void compare(int op, int type, const Bytes (&in)[2], size_t bytes, char *
 }
 
 static void every_pair() {
-    const size_t longest = 1 << 18;
+    const size_t longest = is_quick ? 1 << 14 : 1 << 18;
     char *const rooms[3] = {from_heap(2 * longest), from_heap(2 * longest), from_heap(2 * longest)};
     int pairs = 0, before = wrong;
     double slowest_first = 0;
@@ -124,7 +125,7 @@ static void every_pair() {
         slowest_first = std::max(slowest_first, now() - start);
         const size_t size = t.bytes, lengths[] = {longest, longest - size, 8192, 8192 + size, size, 17 * size};
         for (int op = t.first_op; op <= t.last_op; op++, pairs++) {
-            for (int round = 0; round < 12; round++) {
+            for (int round = 0; round < (is_quick ? 4 : 12); round++) {
                 auto skew = [&] { return round < 2 ? 0 : (int)(generator() % 16); };
                 compare(op, type, in, lengths[round % 6], rooms, {skew(), skew(), skew()}, round / 2 % 3, "heap");
             }
@@ -156,7 +157,8 @@ static void every_memory() {
         compare(VRAMP_OP_SUM, type, in, 4004, these, {0, 4, 3}, mix % 3, where);
         compare(VRAMP_OP_SUM, type, in, 300004, these, {5, 0, 8}, 2, where);
         // Several windows of scratch, and the faster place for memory that both reach.
-        if (b == out && (a == 0 || a == b)) compare(VRAMP_OP_MAX, type, in, LARGEST, these, {0, 0, 0}, 1 + b % 2, where);
+        if (!is_quick && b == out && (a == 0 || a == b))
+            compare(VRAMP_OP_MAX, type, in, LARGEST, these, {0, 0, 0}, 1 + b % 2, where);
     }
     for (int n = 0; n < 3; n++) {
         to_heap(rooms[0][n]);
@@ -237,16 +239,19 @@ static void speeds(char *a, char *b, char *out) {
     }
 }
 
-int main() {
+int main(int argc, char **argv) {
+    is_quick = argc > 1 && !strcmp(argv[1], "--quick");
     setvbuf(stdout, nullptr, _IOLBF, 0);
     CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     every_pair();
-    const size_t large = (1ull << 32) + (1 << 20);
-    char *a = from_heap(large), *b = from_heap(large);
-    long_count(a, b);
-    speeds(a, b, a + (1ull << 31));
-    to_heap(a);
-    to_heap(b);
+    if (!is_quick) {
+        const size_t large = (1ull << 32) + (1 << 20);
+        char *a = from_heap(large), *b = from_heap(large);
+        long_count(a, b);
+        speeds(a, b, a + (1ull << 31));
+        to_heap(a);
+        to_heap(b);
+    }
     every_memory();
     CHECK(vramp_stream_synchronize(0, stream));
     printf("{\"check\": \"all\", \"wrong\": %d}\n", wrong);
