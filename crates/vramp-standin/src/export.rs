@@ -50,7 +50,7 @@ macro_rules! entry_points {
         unsafe extern "C" fn $name($($param: $type),*) -> u32 {
             $crate::export::enter($per_thread, || {
                 $crate::crowd::meet_need(stringify!($name))?;
-                $body
+                $crate::fault::around(stringify!($name), || $body)
             })
         }
     };

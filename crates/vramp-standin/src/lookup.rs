@@ -18,6 +18,7 @@ const MODULES: &[&[Entry]] = &[
     copy::ENTRIES,
     device::ENTRIES,
     event::ENTRIES,
+    crate::fault::ENTRIES,
     crate::future::ENTRIES,
     graph::ENTRIES,
     graph::executable::ENTRIES,

@@ -55,6 +55,7 @@ statuses! {
     CapturedEvent = 907, c"CUDA_ERROR_CAPTURED_EVENT", c"the event was recorded in a capture";
     CaptureWrongThread = 908, c"CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD", c"another thread began the capture";
     GraphUpdateFailure = 910, c"CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE", c"the graphs differ too much";
+    Unknown = 999, c"CUDA_ERROR_UNKNOWN", c"a failure that a test asked for";
 }
 
 impl From<vramp_device::Error> for Status {

@@ -3,6 +3,7 @@
 #[allow(dead_code)]
 #[path = "../common/mod.rs"]
 mod common;
+mod faults;
 mod graphs;
 mod header;
 mod programs;
