@@ -43,7 +43,9 @@ pub use export::vramp_version;
 pub use files::*;
 pub use graphs::*;
 pub use plans::*;
-pub use queues::{vramp_tasks_create, vramp_tasks_destroy, vramp_tasks_get_stats, vramp_tasks_wait};
+pub use queues::{
+    has_tasks_on, vramp_tasks_create, vramp_tasks_destroy, vramp_tasks_get_stats, vramp_tasks_wait,
+};
 pub use raw_stats::{RawStats, RawTaskStats};
 pub use reduce::{Op, Type, vramp_reduce};
 pub use setup::vramp_configure;

@@ -51,6 +51,15 @@ pub(crate) fn get(tasks: RawTasks) -> Result<Arc<Queue>> {
     Ok(queues[position(&queues, tasks)?].1.clone())
 }
 
+/// Whether a queue of tasks has streams on this GPU.
+pub fn has_tasks_on(gpu: i32) -> bool {
+    let is_there = |&number: &c_int| {
+        devices::get(number)
+            .is_ok_and(|it| matches!(it.kind, Kind::Gpu { ordinal, .. } if ordinal as i32 == gpu))
+    };
+    QUEUES.read().iter().any(|(_, queue)| queue.devices.iter().any(is_there))
+}
+
 /// One lasting copy of each list, so that a task carries it at no cost.
 fn lasting(numbers: &[c_int]) -> &'static [c_int] {
     static LISTS: Mutex<Vec<&'static [c_int]>> = Mutex::new(Vec::new());

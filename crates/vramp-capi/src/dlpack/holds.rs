@@ -16,6 +16,7 @@ use crate::{Error, Result, alone, export, figures, host};
 
 /// How long the giver of a hold waits for its end, so that its next allocation finds the room.
 const COURTESY: Duration = Duration::from_millis(50);
+const LONGEST_COLLECTION: Duration = Duration::from_secs(30);
 const LONGEST_WAIT_AT_EXIT: Duration = Duration::from_secs(5);
 
 pub enum Memory {
@@ -34,12 +35,20 @@ struct Backlog {
     holds: Vec<Hold>,
     given: u64,
     done: u64,
+    /// Whether a wait for the holds that are being ended has run out.
+    is_overdue: bool,
     has_thread: bool,
     is_stopped: bool,
 }
 
-static BACKLOG: Mutex<Backlog> =
-    Mutex::new(Backlog { holds: Vec::new(), given: 0, done: 0, has_thread: false, is_stopped: false });
+static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
+    holds: Vec::new(),
+    given: 0,
+    done: 0,
+    is_overdue: false,
+    has_thread: false,
+    is_stopped: false,
+});
 static GIVEN: Condvar = Condvar::new();
 static DONE: Condvar = Condvar::new();
 
@@ -123,11 +132,17 @@ impl Hold {
     }
 }
 
-/// Waits as long as the work that may use the memory takes, as `cudaFree` does.
+/// Waits as long as the work that may use the memory takes, as `cudaFree` does. That work may be waiting for
+/// the caller, so in the end it goes on without the memory.
 pub fn collect() {
+    collect_within(LONGEST_COLLECTION);
+}
+
+fn collect_within(limit: Duration) {
     let mut backlog = BACKLOG.lock();
     let given = backlog.given;
-    DONE.wait_while(&mut backlog, |backlog| backlog.done < given);
+    DONE.wait_while_for(&mut backlog, |backlog| backlog.done < given && !backlog.is_overdue, limit);
+    backlog.is_overdue |= backlog.done < given;
 }
 
 pub fn stop() {
@@ -153,7 +168,7 @@ fn serve() {
                 })
             });
         }
-        backlog.done = given;
+        (backlog.done, backlog.is_overdue) = (given, false);
         DONE.notify_all();
     }
 }
@@ -174,4 +189,17 @@ fn end_all(holds: Vec<Hold>) -> Result<()> {
         outcome = unsafe { hold.end() }.and(outcome);
     }
     outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hold_that_never_ends_is_waited_for_only_once() {
+        BACKLOG.lock().given += 1;
+        collect_within(Duration::from_millis(1));
+        assert!(BACKLOG.lock().is_overdue);
+        collect_within(Duration::MAX);
+    }
 }

@@ -56,6 +56,16 @@ unsafe fn end_primary(
     retained: Handle,
     is_reset: bool,
 ) -> Status {
+    // A queue's streams would go with the context. After a release, vramp's own reference keeps that.
+    match vramp_capi::has_tasks_on(device) {
+        true if is_reset => {
+            return report::refusal(
+                "a device cannot be reset while a queue of tasks uses it; destroy the queue first",
+            );
+        }
+        true => return call.forward(),
+        false => {}
+    }
     let Some(Active { runtime, backend, .. }) = process::on_device(device) else {
         if retained != 0 && vramp_device::cuda::is_active(device) {
             // SAFETY: the context is active.
