@@ -17,6 +17,7 @@ mod runtime;
 pub mod settings;
 mod signals;
 mod stats;
+mod sync;
 pub mod tasks;
 
 pub use destination::Destination;

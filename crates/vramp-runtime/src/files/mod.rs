@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 pub use pieces::Part;
 pub(crate) use pipeline::Target;
 pub(crate) use staging::{Holder, Staging};
@@ -22,6 +21,7 @@ use vramp_io::File;
 pub(crate) use workers::Workers;
 
 use crate::gds::Gds;
+use crate::sync::Mutex;
 use crate::{Config, Result, Stats};
 
 /// The size of a piece, unless pages are smaller. Smaller ones cost too many driver calls.

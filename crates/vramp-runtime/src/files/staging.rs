@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 use vramp_device::{Addr, Device, Event, Result, Stream};
 use vramp_io::{ALIGN, File};
@@ -11,6 +10,7 @@ use vramp_io::{ALIGN, File};
 use super::Route;
 use super::pieces::Piece;
 use crate::Queue;
+use crate::sync::Mutex;
 
 /// Beyond the depth, this many buffers are for the pager, and as many for queues that have none. A queue
 /// that is held up thus stops neither the pager nor another queue.

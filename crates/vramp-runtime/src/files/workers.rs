@@ -3,11 +3,9 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
+use crate::sync::{Builder, Condvar, JoinHandle, Mutex, MutexGuard};
 use crate::{Error, Result};
 
 type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
@@ -86,10 +84,8 @@ impl Workers {
                 }
             }
         };
-        crate::without_signals(|| {
-            std::thread::Builder::new().name(self.kind.0.into()).stack_size(self.kind.1).spawn(work)
-        })
-        .ok()
+        crate::without_signals(|| Builder::new().name(self.kind.0.into()).stack_size(self.kind.1).spawn(work))
+            .ok()
     }
 }
 

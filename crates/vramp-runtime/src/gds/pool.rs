@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use vramp_device::storage::{Storage, TRANSFER_ALIGNMENT};
 use vramp_device::{Addr, Device};
 
 use super::block::Block;
 use crate::files::{Staging, Workers};
+use crate::sync::Mutex;
 
 /// What a buffer takes of VRAM, unless pages are smaller.
 const BLOCK_BYTES: u64 = 4 << 20;

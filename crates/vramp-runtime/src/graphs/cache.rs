@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 use vramp_device::graphs::{Executable, Graphs, Template};
 use vramp_device::{Device, Error, Event, Result, Stream};
 
 use super::policy::{self, Choice, Id, Policy, Request};
 use crate::Stats;
+use crate::sync::Mutex;
 
 /// With this many executables running outside the cache, another waits.
 const MOST_PASSING: usize = 2;

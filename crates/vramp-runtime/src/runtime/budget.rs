@@ -1,6 +1,6 @@
 //! Changing the budget, and giving unused memory back.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use vramp_plan::pager::Pager;
 use vramp_plan::size::Bytes;
@@ -8,6 +8,7 @@ use vramp_plan::size::Bytes;
 use super::mover::Guard;
 use super::{FEWEST_FRAMES, Runtime};
 use crate::gds::BUDGET_PER_POOL;
+use crate::sync::{Instant, sleep};
 use crate::{Error, Result};
 
 const LONGEST_GIVING_BACK: Duration = Duration::from_millis(500);
@@ -65,7 +66,7 @@ impl Runtime {
             if !self.shared.step_with(state, Pager::next_step) && state.pager.is_idle() {
                 return;
             }
-            Guard::unlocked(state, || std::thread::sleep(POLL_INTERVAL));
+            Guard::unlocked(state, || sleep(POLL_INTERVAL));
         }
     }
 

@@ -1,8 +1,6 @@
 //! Sharing the card: with memory that the driver holds for the program, with the driver's own
 //! needs, and with other processes.
 
-use std::time::Instant;
-
 use vramp_plan::pager::{Gauge, Pager, Tier};
 use vramp_plan::size::Bytes;
 
@@ -10,6 +8,7 @@ use super::mover::{Guard, WAITING_INTERVAL, pause};
 use super::{Runtime, Shared, State};
 use crate::error::DiskShortage;
 use crate::gds::Budget;
+use crate::sync::Instant;
 use crate::{Error, Shortage};
 
 /// The most that stays free for the driver once the card has been full. A small share leaves less.

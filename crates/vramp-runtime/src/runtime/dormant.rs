@@ -8,9 +8,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
 use vramp_plan::order::{Mark, StreamId};
 use vramp_plan::pager::Claim;
 
@@ -18,6 +17,7 @@ use super::mover::Guard;
 use super::timeline::Timeline;
 use super::{Queue, Runtime, Shared, State};
 use crate::Result;
+use crate::sync::{Instant, Mutex, MutexGuard, sleep};
 
 /// One launch in this many records a fence, so that the marks of frees pass without being asked for.
 const LAUNCHES_PER_FENCE: u64 = 64;
@@ -135,7 +135,7 @@ impl Shared {
             && !state.pager.clocks.has_passed(mark)
             && start.elapsed() < IDLE_FENCE_TIME
         {
-            MutexGuard::unlocked(state, || std::thread::sleep(POLL_INTERVAL));
+            MutexGuard::unlocked(state, || sleep(POLL_INTERVAL));
         }
     }
 
@@ -244,7 +244,7 @@ impl Runtime {
         self.shared.wake(&mut self.shared.lock());
         let start = Instant::now();
         while self.shared.dormancy.fencing.load(SeqCst) > 0 && start.elapsed() < self.config().patience {
-            std::thread::sleep(POLL_INTERVAL);
+            sleep(POLL_INTERVAL);
         }
     }
 

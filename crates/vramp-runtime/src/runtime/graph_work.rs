@@ -1,7 +1,7 @@
 //! Launching graphs: their buffers are in place, and their executables count against the budget.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use vramp_device::Stream;
 use vramp_device::graphs::{Template, Topology};
@@ -10,6 +10,7 @@ use vramp_plan::pager::Tier;
 use super::{Queue, Runtime, Use};
 use crate::graphs::policy::Request;
 use crate::graphs::{Capture, Graph, Reach};
+use crate::sync::{Instant, sleep};
 use crate::{Error, Operation, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
@@ -115,7 +116,7 @@ impl Runtime {
         let mut outlook = cache.foresee(request);
         // The running ones may be waiting for this thread, so in the end it goes ahead.
         while outlook.should_wait && start.elapsed() < self.shared.config.patience {
-            std::thread::sleep(POLL_INTERVAL);
+            sleep(POLL_INTERVAL);
             outlook = cache.foresee(request);
         }
         self.charge_graphs(outlook.device_bytes);

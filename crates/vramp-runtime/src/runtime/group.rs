@@ -3,12 +3,12 @@
 //! Each has a part of the cap as its own budget, and the parts never add up to more than the cap.
 
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use vramp_plan::pager::Pager;
 
 use super::{Runtime, Shared};
+use crate::sync::{Instant, Mutex, sleep};
 use crate::{Error, Result, Stats};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -59,7 +59,7 @@ impl Shares {
                 return;
             }
             drop(state);
-            std::thread::sleep(POLL_INTERVAL);
+            sleep(POLL_INTERVAL);
         }
     }
 

@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramp_device::{Addr, Device, Frame, Result};
 use vramp_plan::pager::{FrameId, Geometry, PageId, Tier};
 
 use crate::observe::{Observer, Span};
+use crate::sync::Mutex;
 
 /// The largest alignment that a buffer can ask for.
 pub(super) const LARGEST_ALIGNMENT: u64 = 1 << 30;

@@ -30,14 +30,12 @@ mod work;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use buffers::{Account, Buffer, Layout};
 pub use config::Config;
 pub use dormant::DormantLaunch;
 pub use observed::Awaited;
-use parking_lot::{Condvar, Mutex};
 pub use queues::Queue;
 use transfers::Transfers;
 use vramp_device::{Addr, Device};
@@ -49,6 +47,7 @@ pub use work::Use;
 use crate::files::Files;
 use crate::graphs::cache::Cache;
 use crate::observe::Observer;
+use crate::sync::{Builder, Condvar, JoinHandle, Mutex};
 use crate::{Error, Mode, Result, Stats};
 
 /// The fewest frames that paging can work with.
@@ -174,8 +173,7 @@ impl Runtime {
             config,
         });
         let for_mover = shared.clone();
-        let mover =
-            std::thread::Builder::new().name("vramp-mover".into()).spawn(move || for_mover.run_mover());
+        let mover = Builder::new().name("vramp-mover".into()).spawn(move || for_mover.run_mover());
         let mover = mover.map_err(|error| {
             shared.observer.iter().for_each(|observer| observer.finish());
             vramp_device::Error::Unavailable(format!("cannot start a thread ({error}); raise ulimit -u"))

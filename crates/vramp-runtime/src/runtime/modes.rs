@@ -4,7 +4,6 @@
 //! kernels have finished, and none is ever unmapped under one. In the checking one a kernel runs
 //! alone, with only its own pages mapped.
 
-use parking_lot::{Mutex, MutexGuard};
 use vramp_device::Addr;
 use vramp_plan::order::StreamId;
 use vramp_plan::pager::{Claim, Geometry, Pager};
@@ -12,6 +11,7 @@ use vramp_plan::policy::Policy;
 
 use super::mover::Guard;
 use super::{Config, Queue, Runtime, Use};
+use crate::sync::{Mutex, MutexGuard};
 use crate::{Error, Mode, Operation, Result};
 
 /// Lets one kernel at a time arrange the pages.

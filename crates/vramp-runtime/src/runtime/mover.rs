@@ -1,13 +1,13 @@
 //! Carries out the pager's steps, on a background thread and on any thread that waits for pages.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::MutexGuard;
 use vramp_plan::order::StreamId;
 use vramp_plan::pager::{FrameId, Hash, Outcome, Pager, Progress, RequestId, Step, Tier};
 
 use super::{Shared, State};
+use crate::sync::{Instant, MutexGuard, sleep, yield_now};
 use crate::{Error, Result};
 
 /// How long a request may go without progress once it has stopped being patient.
@@ -20,7 +20,8 @@ pub(super) const WAITING_INTERVAL: Duration = Duration::from_micros(8);
 const BACKGROUND_INTERVAL: Duration = Duration::from_micros(40);
 /// A request is this many times as patient while a disk is at work.
 const PATIENCE_WITH_DISKS: u32 = 15;
-const LOCK_SPINS: u32 = 1000;
+/// Under shuttle each try is a step of the schedule.
+const LOCK_SPINS: u32 = if cfg!(test) { 1 } else { 1000 };
 
 pub(super) type Guard<'a> = MutexGuard<'a, State>;
 
@@ -30,11 +31,11 @@ pub(super) fn pause(state: &mut Guard<'_>, quiet_for: Duration, least: Duration)
     MutexGuard::unlocked(state, || match quiet_for.as_micros() {
         ..1_000 => {
             while start.elapsed() < least {
-                std::thread::yield_now();
+                yield_now();
             }
         }
-        1_000..50_000 => std::thread::sleep(Duration::from_micros(10)),
-        _ => std::thread::sleep(Duration::from_micros(500)),
+        1_000..50_000 => sleep(Duration::from_micros(10)),
+        _ => sleep(Duration::from_micros(500)),
     });
 }
 
@@ -251,6 +252,9 @@ impl Shared {
             } else if busy {
                 last_event = Instant::now();
             } else {
+                if stuck || (waited > patience && state.pager.is_idle()) {
+                    state.queues.check_fences(&state.pager.clocks)?;
+                }
                 pause(state, last_event.elapsed(), WAITING_INTERVAL);
             }
         }

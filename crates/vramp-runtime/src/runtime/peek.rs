@@ -1,15 +1,15 @@
 //! Reading a little of what the program's work has written.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::MutexGuard;
 use vramp_device::Addr;
 use vramp_plan::order::Marks;
 
 use super::mover::Guard;
 use super::{Queue, Runtime, Shared, Use};
 use crate::Result;
+use crate::sync::{Instant, MutexGuard, sleep};
 
 const POLL_INTERVAL: Duration = Duration::from_micros(10);
 
@@ -30,7 +30,7 @@ impl Shared {
             if has_finished || start.elapsed() > longest {
                 return Ok(has_finished);
             }
-            MutexGuard::unlocked(state, || std::thread::sleep(POLL_INTERVAL));
+            MutexGuard::unlocked(state, || sleep(POLL_INTERVAL));
         }
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use vramp_device::{Device, Ordering, Result, Stream, StreamInfo};
 use vramp_plan::order::{Clocks, Mark, Marks, StreamId};
 
 use super::timeline::Timeline;
+use crate::sync::Mutex;
 
 /// A stream of the program's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,6 +86,18 @@ impl Queues {
     /// Repeats a queue's last fence if that failed. The queue must be valid, and not capturing.
     pub fn mend(&self, id: StreamId, device: &dyn Device) -> Result<()> {
         self.entries[id.0 as usize].timeline.try_lock().map_or(Ok(()), |mut timeline| timeline.mend(device))
+    }
+
+    /// Fails if all the unfinished work is behind fences that failed, so that it will never be seen to end.
+    pub fn check_fences(&self, clocks: &Clocks) -> Result<()> {
+        let mut lost = Ok(());
+        for Mark { stream, .. } in clocks.unfinished().iter() {
+            lost = self.entries[stream.0 as usize].timeline.try_lock().map_or(Ok(()), |it| it.check());
+            if lost.is_ok() {
+                break;
+            }
+        }
+        lost
     }
 
     /// The last ticket that a queue has given out.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use vramp_device::Addr;
 use vramp_io::{File, SpillFile};
 use vramp_plan::pager::{FrameId, Geometry, Step};
@@ -15,6 +14,7 @@ use vramp_plan::size::Bytes;
 
 use super::memory::Memory;
 use crate::files::{Files, Workers};
+use crate::sync::Mutex;
 use crate::{Config, Error, Mode, Part, Result};
 
 /// As many as the pager has reads of the spill file under way.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
-use vramp_device::{Device, Event, Result, Stream};
+use vramp_device::{Device, Error, Event, Result, Stream};
 
 /// With this many events unfinished, finished ones are looked for before a new one is made.
 const EVENTS_BEFORE_REUSE: usize = 64;
@@ -18,8 +18,8 @@ pub(super) struct Timeline {
     /// The last ticket given out. It is raised before that ticket's event is recorded.
     issued: Arc<AtomicU64>,
     passed: u64,
-    /// The last ticket, if its event could not be recorded.
-    lost: Option<u64>,
+    /// The last ticket, if its event could not be recorded, and why.
+    lost: Option<(u64, Error)>,
     pending: VecDeque<(u64, Event)>,
     spare: Vec<Event>,
 }
@@ -43,26 +43,35 @@ impl Timeline {
 
     /// Tries the last fence again if it failed. The stream must be valid, and not capturing.
     pub fn mend(&mut self, device: &dyn Device) -> Result<()> {
-        self.lost.map_or(Ok(()), |ticket| self.record(ticket, device))
+        self.lost.take().map_or(Ok(()), |(ticket, _)| self.record(ticket, device))
+    }
+
+    /// Fails while the last fence is lost, since nothing can then follow its work or see it end.
+    pub fn check(&self) -> Result<()> {
+        self.lost.as_ref().map_or(Ok(()), |(_, error)| Err(error.clone()))
     }
 
     fn record(&mut self, ticket: u64, device: &dyn Device) -> Result<()> {
-        self.lost = Some(ticket);
+        self.lost = None;
+        self.try_record(ticket, device).inspect_err(|error| self.lost = Some((ticket, error.clone())))
+    }
+
+    fn try_record(&mut self, ticket: u64, device: &dyn Device) -> Result<()> {
         let event = self.take_event(device)?;
         // SAFETY: the event is this timeline's own, and the stream is valid.
         unsafe { device.record(event, self.stream) }.inspect_err(|_| self.spare.push(event))?;
         self.pending.push_back((ticket, event));
-        self.lost = None;
         Ok(())
     }
 
     /// Makes later work on `stream`, which must be valid, wait for `ticket`.
     pub fn hold_back(&self, stream: Stream, ticket: u64, device: &dyn Device) -> Result<()> {
-        let event = self.pending.get(self.pending.partition_point(|&(earlier, _)| earlier < ticket));
-        // SAFETY: the event is this timeline's own, and the stream is valid.
-        event
-            .filter(|_| ticket > self.passed)
-            .map_or(Ok(()), |&(_, event)| unsafe { device.wait(stream, event) })
+        match self.pending.get(self.pending.partition_point(|&(earlier, _)| earlier < ticket)) {
+            _ if ticket <= self.passed => Ok(()),
+            // SAFETY: the event is this timeline's own, and the stream is valid.
+            Some(&(_, event)) => unsafe { device.wait(stream, event) },
+            None => self.check(),
+        }
     }
 
     fn take_event(&mut self, device: &dyn Device) -> Result<Event> {

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use parking_lot::MutexGuard;
 use vramp_device::Addr;
 use vramp_plan::order::{Mark, Marks, StreamId};
 use vramp_plan::pager::{Claim, Pager};
 
 use super::{Queue, Runtime, State};
+use crate::sync::MutexGuard;
 use crate::{Error, Mode, Operation, Result};
 
 /// Memory that a piece of work names. Addresses outside the heap are passed over.

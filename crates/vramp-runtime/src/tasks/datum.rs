@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use rustix::mm::{MapFlags, ProtFlags};
 use smallvec::SmallVec;
 use vramp_device::{Addr, Device};
 use vramp_plan::size::Bytes;
@@ -138,16 +137,23 @@ impl Datum {
         if self.at(HOST).is_some() {
             return Ok(0);
         }
-        let (bytes, access) = (self.bytes, ProtFlags::READ | ProtFlags::WRITE);
+        let (bytes, access) = (self.bytes, libc::PROT_READ | libc::PROT_WRITE);
         let address = match &mut self.home {
             Home::Callbacks(allocator) => {
                 catch_unwind(AssertUnwindSafe(|| allocator.allocate(bytes))).ok().flatten()
             }
             // SAFETY: the kernel picks addresses that nothing uses.
-            _ => unsafe {
-                rustix::mm::mmap_anonymous(std::ptr::null_mut(), bytes as usize, access, MapFlags::PRIVATE)
-            }
-            .ok()
+            _ => Some(unsafe {
+                libc::mmap(
+                    std::ptr::null_mut(),
+                    bytes as usize,
+                    access,
+                    libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+                    -1,
+                    0,
+                )
+            })
+            .filter(|&memory| memory != libc::MAP_FAILED)
             .map(|memory| memory as Addr),
         };
         let address = address.filter(|&address| address != 0).ok_or_else(|| {
@@ -168,7 +174,7 @@ impl Datum {
                 _ = catch_unwind(AssertUnwindSafe(|| allocator.release(address, bytes)))
             }
             // SAFETY: the mapping is its own, and unused.
-            Home::Temporary => _ = unsafe { rustix::mm::munmap(address as *mut _, bytes as usize) },
+            Home::Temporary => _ = unsafe { libc::munmap(address as *mut _, bytes as usize) },
             Home::Registered(_) => {
                 if let Some(device) = self.pinned_by.take() {
                     // SAFETY: that device pinned it, and no copy of it is running.

@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use vramp_plan::tasks::{LANES, Order};
@@ -17,6 +17,7 @@ use super::room::Room;
 use super::streams::{Points, Streams};
 use super::{DataId, TaskStats};
 use crate::files::Workers;
+use crate::sync::{Instant, yield_now};
 use crate::{Error, Result};
 
 /// Mail and the devices' progress are looked at after this many jobs, and whenever none is ready.
@@ -260,7 +261,7 @@ impl Dispatcher {
 
     fn rest(&mut self, quiet_for: Duration) {
         if quiet_for < ATTENTION_SPAN {
-            return std::thread::yield_now();
+            return yield_now();
         }
         if self.order.first() == self.order.end() {
             self.stop_foretelling();

@@ -8,6 +8,7 @@ use super::Home;
 use super::dispatch::Dispatcher;
 use super::job::{Job, Site, Work};
 use super::queue::WINDOW;
+use crate::sync::sleep;
 
 /// A program that has sent nothing for this long is not about to.
 const SILENCE: Duration = Duration::from_micros(500);
@@ -38,7 +39,7 @@ impl Dispatcher {
             {
                 return;
             }
-            std::thread::sleep(POLL_INTERVAL);
+            sleep(POLL_INTERVAL);
         }
     }
 

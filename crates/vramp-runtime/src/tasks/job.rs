@@ -1,16 +1,15 @@
 //! What the program's threads and the workers send to the dispatcher.
 
-use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 use vramp_device::Addr;
 
 use super::datum::Datum;
 use super::scope::Scope;
 use super::{Access, Body, DataId, Frame, Name};
+use crate::sync::Mutex;
 use crate::{Error, Result};
 
 pub(super) type Accesses = SmallVec<[(DataId, Access); 4]>;
@@ -20,9 +19,9 @@ pub(super) type Reply<T> = mpsc::SyncSender<Result<T>>;
 pub(super) type Site = usize;
 pub(super) const HOST: Site = usize::MAX;
 
-thread_local! {
+crate::sync::thread_local! {
     /// The number of the queue whose bodies this thread runs, or 0.
-    pub(super) static SERVED: Cell<u64> = const { Cell::new(0) };
+    pub(super) static SERVED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
 }
 
 pub(super) enum Work {

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use vramp_device::Addr;
@@ -19,6 +17,7 @@ use super::job::{Accesses, HOST, Job, Message, Reply, SERVED, Site, Work, merged
 use super::scope::Draft;
 use super::streams::Streams;
 use super::{Access, DataId, GraphId, Home, Member, Name, Place, Task, TaskStats};
+use crate::sync::{Builder, Condvar, JoinHandle, Mutex, MutexGuard, receive, sleep};
 use crate::{Error, Result, without_signals};
 
 /// The most jobs that the queue holds, and so the furthest that eviction looks ahead.
@@ -154,7 +153,7 @@ impl Tasks {
         let (number, post) =
             (new_number(), Arc::new(Post { inbox: Mutex::new(Some(Vec::new())), ..Post::default() }));
         let (streams, for_dispatcher) = (without_signals(|| Streams::new(members.clone()))?, post.clone());
-        let thread = std::thread::Builder::new().name("vramp-tasks".into());
+        let thread = Builder::new().name("vramp-tasks".into());
         // Bodies run on it, and expect as much stack as on a program's main thread.
         let thread = thread.stack_size(8 << 20);
         let dispatcher =
@@ -187,7 +186,7 @@ impl Tasks {
         let mut ledger = self.ledger();
         while ledger.jobs - self.post.ended.load(Acquire) >= WINDOW {
             self.post.inbox.lock().as_ref().ok_or(Error::Broken)?;
-            MutexGuard::unlocked(&mut ledger, || std::thread::sleep(FULL_INTERVAL));
+            MutexGuard::unlocked(&mut ledger, || sleep(FULL_INTERVAL));
         }
         Ok(ledger)
     }
@@ -215,7 +214,7 @@ impl Tasks {
     fn ask<T>(send: impl FnOnce(Reply<T>) -> Result<()>) -> Result<T> {
         let (reply, answer) = mpsc::sync_channel(1);
         send(reply)?;
-        answer.recv().unwrap_or(Err(Error::Broken))
+        receive(&answer).unwrap_or(Err(Error::Broken))
     }
 
     /// Makes data, which takes no memory before its first use. With no bytes it only orders tasks.

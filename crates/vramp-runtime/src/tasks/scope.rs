@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use vramp_plan::tasks::lay_out;
 
 use super::dispatch::Dispatcher;
@@ -12,6 +11,7 @@ use super::run::addresses;
 use super::streams::Lane;
 use super::{Access, Body, DataId, Frame, GraphId, Home, Name, Place, Task, Tasks};
 use crate::graphs::{Capture, Graph};
+use crate::sync::Mutex;
 use crate::{Error, Result, Use};
 
 /// A scope's tasks, and what has been made of them.

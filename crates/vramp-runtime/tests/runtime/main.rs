@@ -7,6 +7,7 @@ mod failures;
 mod filed;
 mod files;
 mod heap;
+mod host;
 mod paging;
 mod reduce;
 mod repeating;

@@ -8,6 +8,7 @@ use vramp_device::cpu::CpuDevice;
 use vramp_device::{Addr, Device, Stream};
 use vramp_runtime::{Config, Layout, Operation, Result, Runtime, Use};
 
+use crate::host::watched_by;
 use crate::spy::Spy;
 
 /// The page size of every budget that these tests use, on any system's own pages.
@@ -57,7 +58,7 @@ impl Rig {
 
     pub fn on(device: Arc<Spy>, config: Config) -> Result<Rig> {
         let runtime = Runtime::new(device.clone(), config)?;
-        let streams = [(); 8].map(|()| device.cpu.create_stream().unwrap());
+        let streams = watched_by(None, || [(); 8].map(|()| device.cpu.create_stream().unwrap()));
         Ok(Rig { runtime, device, streams, arrays_made: AtomicU64::new(0) })
     }
 
