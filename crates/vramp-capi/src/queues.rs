@@ -55,7 +55,7 @@ pub(crate) fn get(tasks: RawTasks) -> Result<Arc<Queue>> {
 pub fn has_tasks_on(gpu: i32) -> bool {
     let is_there = |&number: &c_int| {
         devices::get(number)
-            .is_ok_and(|it| matches!(it.kind, Kind::Gpu { ordinal, .. } if ordinal as i32 == gpu))
+            .is_ok_and(|it| matches!(it.kind, Kind::Cuda { ordinal, .. } if ordinal as i32 == gpu))
     };
     QUEUES.read().iter().any(|(_, queue)| queue.devices.iter().any(is_there))
 }
