@@ -146,6 +146,7 @@ fn publish(active: Active) {
 fn start(ordinal: i32) -> vramp_capi::Result<Active> {
     let device = Arc::new(CudaDevice::open(ordinal as u32)?);
     let is_only_device = cuda::device_count()? == 1;
+    let pools = pools::DevicePools::of(ordinal)?;
     let runtime = setup::start_runtime(device.clone(), setup::first_on(ordinal as u32)?, |config, _| {
         config.graph_hooks = Some(&graph::cached::Watcher);
         config.on_background_start = hook::bypass_on_this_thread;
@@ -155,11 +156,5 @@ fn start(ordinal: i32) -> vramp_capi::Result<Active> {
             report::say("VRAMP_TEST_CORRUPT is set: one page will be damaged on purpose");
         }
     })?;
-    Ok(Active {
-        runtime,
-        device: ordinal,
-        backend: device,
-        pools: pools::DevicePools::of(ordinal),
-        is_only_device,
-    })
+    Ok(Active { runtime, device: ordinal, backend: device, pools, is_only_device })
 }

@@ -67,7 +67,7 @@ unsafe fn learn_layout(function: Handle) -> Result<Box<[usize]>> {
         Ok(sizes) if !sizes.is_empty() => Ok(sizes),
         // The status for "no such parameter" could also mean "no such function".
         Ok(none) => as_kernel().or(Ok(none)),
-        Err(error @ vramp_device::Error::Driver { code, .. }) if code != sys::INVALID_HANDLE => {
+        Err(error) if !matches!(error, vramp_device::Error::Driver { code: sys::INVALID_HANDLE, .. }) => {
             as_kernel().ok().filter(|sizes| !sizes.is_empty()).ok_or(error)
         }
         Err(_) => as_kernel(),

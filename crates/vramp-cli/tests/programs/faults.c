@@ -185,7 +185,8 @@ void run(void) {
                            most, most + 1, most + 2, most + 3, most + 4));
         alarm(20);
         scenario(name, first, lasts ? UINT64_MAX : 1, as_out_of_memory, left);
-        for (int kind = 0; kind < KINDS; kind++)
+        /* Without its context, nothing can be given back. */
+        for (int kind = strncmp(name, "cuCtx", 5) ? 0 : DESCRIPTORS; kind < KINDS; kind++)
             if (left[kind] > most[kind]) FAIL("%lu of kind %d are left, not %lu", left[kind], kind, most[kind]);
         return;
     }

@@ -4,12 +4,15 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::RwLock;
+use vramp_device::Result;
 use vramp_device::cuda::sys::{self, Handle, Status};
+use vramp_device::cuda::{Scope, check};
 
 use super::context::devices;
 use crate::abi::PoolProperties;
 use crate::hook::{Call, hooks};
 use crate::process::{self, Active};
+use crate::report;
 
 /// Pools have the odd accounts, and contexts the even ones.
 const DEFAULT_POOL: u32 = 1;
@@ -39,18 +42,16 @@ pub struct DevicePools {
 
 impl DevicePools {
     /// Asks the driver.
-    pub fn of(device: i32) -> DevicePools {
+    pub fn of(device: i32) -> Result<DevicePools> {
         let pools =
-            DevicePools { device, default: default_pool(device), current: AtomicU32::new(NOT_SERVED) };
-        pools.note_current();
-        pools
+            DevicePools { device, default: default_pool(device)?, current: AtomicU32::new(NOT_SERVED) };
+        pools.note_current().map(|()| pools)
     }
 
-    fn note_current(&self) {
-        let mut current = 0;
-        // SAFETY: the call only writes its result.
-        unsafe { cuDeviceGetMemPool(&mut current, self.device) };
+    fn note_current(&self) -> Result<()> {
+        let current = ask_pool("cuDeviceGetMemPool", cuDeviceGetMemPool, self.device)?;
         self.current.store(self.account_of(current).unwrap_or(NOT_SERVED), Ordering::Release);
+        Ok(())
     }
 
     fn account_of(&self, pool: Handle) -> Option<u32> {
@@ -72,12 +73,20 @@ impl DevicePools {
     }
 }
 
-/// A device's default pool, or 0 if it has no pools.
-fn default_pool(device: i32) -> Handle {
-    let mut pool = 0;
-    // SAFETY: the call only writes its result.
-    unsafe { cuDeviceGetDefaultMemPool(&mut pool, device) };
-    pool
+/// One of a device's pools, or 0 if it has none. To take any other failure for that would leave all
+/// stream-ordered allocations unpaged.
+fn ask_pool(call: &'static str, ask: unsafe fn(*mut Handle, i32) -> Status, device: i32) -> Result<Handle> {
+    // SAFETY: 0 stays in the current context.
+    let (_scope, mut pool) = (unsafe { Scope::enter(0) }?, 0);
+    // SAFETY: both calls only write their result.
+    match unsafe { ask(&mut pool, device) } {
+        sys::NOT_SUPPORTED | sys::NOT_FOUND => Ok(0),
+        status => check(call, status).map(|()| pool),
+    }
+}
+
+fn default_pool(device: i32) -> Result<Handle> {
+    ask_pool("cuDeviceGetDefaultMemPool", cuDeviceGetDefaultMemPool, device)
 }
 
 /// Whether an account is a pool's.
@@ -102,15 +111,15 @@ fn server_of(pool: Handle) -> Option<(&'static Active, u32)> {
 /// The device of an ordinary pool.
 pub fn device_of(pool: Handle) -> Option<i32> {
     let created = || CREATED.read().iter().find(|created| created.0 == pool).map(|created| created.1);
-    let among_defaults = || devices().find(|&device| default_pool(device) == pool);
+    let among_defaults = || devices().find(|&device| default_pool(device) == Ok(pool));
     (pool != 0).then_some(())?;
     server_of(pool).map(|(active, _)| active.device).or_else(created).or_else(among_defaults)
 }
 
 fn change_current_pool(call: &Call<impl Fn() -> Status>) -> Status {
     let status = call.forward();
-    process::all().iter().for_each(|active| active.pools.note_current());
-    status
+    let noted = process::all().iter().try_for_each(|active| active.pools.note_current());
+    noted.map_or_else(|error| report::failure(error.into()), |()| status)
 }
 
 impl PoolProperties {
