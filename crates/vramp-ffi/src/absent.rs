@@ -19,14 +19,17 @@ pub fn is_seeking() -> bool {
     IS_SEEKING.get()
 }
 
-/// The function that must exist for an export of this name to be of use, if it is the driver's or MPI's.
+/// The function that must exist for an export of this name to be of use, if it is a vendor's or MPI's.
 fn original(name: &CStr) -> Option<&CStr> {
     let bytes = name.to_bytes();
     match bytes.strip_prefix(b"P").unwrap_or(bytes) {
         // vramp answers these for any MPI.
-        b"MPIX_Query_cuda_support" | b"MPIX_GPU_query_support" => Some(c"PMPI_Init"),
+        b"MPIX_Query_cuda_support"
+        | b"MPIX_Query_hip_support"
+        | b"MPIX_Query_rocm_support"
+        | b"MPIX_GPU_query_support" => Some(c"PMPI_Init"),
         [b'M', b'P', b'I', b'_' | b'X', ..] | [b'c', b'u', b'A'..=b'Z', ..] => Some(name),
-        _ => None,
+        _ => crate::hip::is_hooked(name).then_some(name),
     }
 }
 

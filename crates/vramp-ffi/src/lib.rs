@@ -12,6 +12,7 @@ mod against_headers;
 mod exit;
 mod fault;
 mod harmless;
+mod hip;
 mod hook;
 mod hooks;
 mod imports;

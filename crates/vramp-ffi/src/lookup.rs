@@ -7,7 +7,7 @@ use vramp_device::cuda::sys::{self, Status};
 use vramp_device::cuda::{Lookup, use_lookup};
 
 use crate::hook::{Hook, hooks};
-use crate::{absent, harmless, hooks as families, report, unknown};
+use crate::{absent, harmless, hip, hooks as families, report, unknown};
 
 /// The newest CUDA version whose functions the hooks were checked against.
 const NEWEST_KNOWN_VERSION: i32 = 13050;
@@ -96,6 +96,9 @@ unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> L
                 return dlsym_past_own;
             } else if is_library {
                 absent::before_lookup(handle, name);
+                if hip::is_hooked(name) && !absent::is_seeking() {
+                    return hip::dlsym_in_runtime;
+                }
             }
         }
     }

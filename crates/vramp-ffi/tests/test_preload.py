@@ -70,6 +70,7 @@ def test_it_exports_the_hooks_the_mpi_wrappers_and_the_library(preload, libvramp
     """The library's own tests hold libvramp to vramp.h."""
     hooks = re.findall(r'"cu\w+" \d+ fn (cu\w+)(?:\s*\|\s*(cu\w+))?', source("vramp-ffi"))
     own = {"dlsym", "_exit", "_Exit", "vramp_preload_attach"}
+    own |= set(re.findall(r"fn (hip[A-Z]\w+)", source("vramp-ffi")))
     exported = exports(preload)
     wrappers = exported & set(re.findall(r"\bMPIX?_[A-Z]\w+", source("vramp-mpi")))
     assert {"MPI_Allreduce", "MPI_Send_c"} < wrappers

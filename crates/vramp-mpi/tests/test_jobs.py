@@ -107,6 +107,21 @@ def test_every_rank_and_both_paths_give_the_same_bits(mpi, ranks):
     assert len({re.search(r"digest \w+", done.stdout)[0] for done in runs}) == 1
 
 
+@pytest.mark.parametrize(
+    ("mpi", "groups"), [("openmpi5", SMALL), ("mpich", "point_to_point large_reductions hip_aware")]
+)
+def test_on_hip_malloc_buffers(hip, mpi, groups):
+    """The back end is the machine's, and its memory is the stand-in's."""
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    flags = ("-DON_HIP", "-isystem", ROOT / ".venv/hip/7/include", f"-L{hip}", "-lamdhip64")
+    run(home(mpi) / "bin/mpicc", "-O1", *HERE.glob("cases/*.c"), *flags, "-o", "on_hip")
+    env = {"VRAMP_BACKEND": "", "LD_LIBRARY_PATH": str(hip), "STANDIN_ROCM_6": "1"}
+    done = job(mpi, 2, SCRATCH / "on_hip", *groups.split(), **env)
+    assert re.findall(r"passed (\w+): [1-9]", done.stdout) == groups.split()
+    # Each rank has a `vramp run` of its own.
+    assert done.stderr.count("does not page HIP programs") == 2 and "stand-in:" not in done.stderr
+
+
 @pytest.mark.parametrize("mpi", ["openmpi5", "mpich"])
 def test_a_refusal_names_the_call(mpi):
     done = passes(mpi, 1, "refusals")

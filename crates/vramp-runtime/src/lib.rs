@@ -25,7 +25,7 @@ pub use disk::{Disk, DiskError};
 pub use error::{Error, Result, Shortage};
 pub use files::Part;
 pub use host_limit::{HostMemory, host_limit};
-pub use marker::mark;
+pub use marker::{STARTED, mark, mark_hip};
 pub use operation::{Blocks, Operation};
 pub use runtime::{Account, Awaited, Buffer, Config, DormantLaunch, Layout, Queue, Runtime, Use};
 pub use settings::{MIN_BUDGET, Mode, Settings, SettingsError};

@@ -1,20 +1,38 @@
 //! Tells `vramp run` that a process of its run has allocated GPU memory.
 
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags, fstat, open};
 
-/// Appends a byte to the launcher's file. Once the launcher has gone, anyone may take that name in a
-/// shared folder, so a link, a pipe or another user's file is left alone.
+/// Once the launcher has gone, anyone may take its file's name in a shared folder, so a link, a pipe or
+/// another user's file is left alone.
+fn append(path: &Path, byte: u8) -> Option<File> {
+    let flags = OFlags::RDWR | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mut file = File::from(open(path, flags, Mode::empty()).ok()?);
+    let found = fstat(&file).ok()?;
+    let is_own = FileType::from_raw_mode(found.st_mode) == FileType::RegularFile
+        && (found.st_uid, found.st_nlink) == (rustix::process::geteuid().as_raw(), 1);
+    (is_own && file.write_all(&[byte]).is_ok()).then_some(file)
+}
+
+/// What a process appends to the launcher's file as its first runtime starts.
+pub const STARTED: u8 = b'.';
+
+/// Appends that.
 pub fn mark(path: &Path) {
-    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    if let Ok(file) = open(path, flags, Mode::empty())
-        && let Ok(found) = fstat(&file)
-        && FileType::from_raw_mode(found.st_mode) == FileType::RegularFile
-        && (found.st_uid, found.st_nlink) == (rustix::process::geteuid().as_raw(), 1)
-    {
-        _ = rustix::io::write(file, b".");
-    }
+    append(path, STARTED);
+}
+
+/// Notes that a process allocates through HIP, and tells whether it is the first of the run to.
+pub fn mark_hip(path: &Path) -> bool {
+    let earlier = append(path, b'h').and_then(|mut file| {
+        let mut earlier = vec![0; file.stream_position().ok()?.checked_sub(1)? as usize];
+        file.read_exact_at(&mut earlier, 0).ok().map(|()| earlier)
+    });
+    !earlier.is_some_and(|earlier| earlier.contains(&b'h'))
 }
 
 #[cfg(test)]

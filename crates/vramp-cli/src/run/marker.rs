@@ -1,5 +1,6 @@
 //! The file through which the launcher learns that some descendant allocated GPU memory.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -21,6 +22,13 @@ impl Marker {
 
     pub fn path(&self) -> &Path {
         self.0.path()
+    }
+
+    /// Whether any process has started a runtime, and so writes the run's files.
+    pub fn has_runtime(&self) -> bool {
+        // The program may have removed the name.
+        let marks = std::io::BufReader::new(self.0.as_file()).bytes();
+        marks.map_while(Result::ok).any(|mark| mark == vramp_runtime::STARTED)
     }
 
     pub fn is_marked(&self) -> bool {

@@ -132,12 +132,12 @@ fn launch(args: &Args) -> Result<Ending> {
     };
     let pid = child.id();
     let ending = child.supervise().context("cannot wait for the program")?;
-    if marker.is_marked() {
+    if marker.has_runtime() {
         // An enclosing `vramp run` has our descendants too.
         settings.marker.as_deref().into_iter().for_each(vramp_runtime::mark);
         return Ok(ending);
     }
-    if !settings.quiet {
+    if !settings.quiet && !marker.is_marked() {
         say("no CUDA allocation was intercepted; if the program did use a GPU, check that it is linked \
              dynamically and keeps LD_PRELOAD for its children");
     }

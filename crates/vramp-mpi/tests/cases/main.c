@@ -15,6 +15,14 @@ static void cuda_aware(void) {
 #endif
 }
 
+static void hip_aware(void) {
+#ifdef MPIX_GPU_SUPPORT_HIP
+    int answer = 0;
+    CASE("MPIX_Query_hip_support") EXPECT(MPIX_Query_hip_support() == 1 && MPIX_Query_cuda_support() == 0);
+    CASE("MPIX_GPU_query_support") EXPECT(!MPIX_GPU_query_support(MPIX_GPU_SUPPORT_HIP, &answer) && answer == 1);
+#endif
+}
+
 #define GROUP(name) {#name, name}
 static const struct {
     const char *name;
@@ -22,7 +30,7 @@ static const struct {
 } GROUPS[] = {
     GROUP(small_table), GROUP(large_table),    GROUP(large_sample), GROUP(reductions),  GROUP(large_reductions),
     GROUP(same_bits),   GROUP(point_to_point), GROUP(datatypes),    GROUP(collectives), GROUP(refusals),
-    GROUP(cuda_aware),
+    GROUP(cuda_aware), GROUP(hip_aware),
 };
 
 int main(int argc, char **argv) {

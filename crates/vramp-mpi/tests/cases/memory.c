@@ -1,4 +1,4 @@
-/* The three kinds of memory that memory.h stands for. */
+/* The kinds of memory that memory.h stands for. */
 #include "memory.h"
 
 #include <stdio.h>
@@ -15,6 +15,33 @@ void *managed_alloc(size_t bytes) { return malloc(bytes); }
 void device_free(void *buffer) { free(buffer); }
 void upload(void *to, const void *from, size_t bytes) { memcpy(to, from, bytes); }
 void download(void *to, const void *from, size_t bytes) { memcpy(to, from, bytes); }
+void page_out(void) {}
+
+#elif defined ON_HIP
+#define __HIP_PLATFORM_AMD__
+#include <hip/hip_runtime_api.h>
+
+static void check(hipError_t status) {
+    if (status == hipSuccess) return;
+    fprintf(stderr, "HIP failed: %s\n", hipGetErrorString(status));
+    exit(1);
+}
+
+void *device_alloc(size_t bytes) {
+    void *buffer;
+    check(hipMalloc(&buffer, bytes));
+    return buffer;
+}
+
+void *managed_alloc(size_t bytes) {
+    void *buffer;
+    check(hipMallocManaged(&buffer, bytes, hipMemAttachGlobal));
+    return buffer;
+}
+
+void device_free(void *buffer) { check(hipFree(buffer)); }
+void upload(void *to, const void *from, size_t bytes) { check(hipMemcpy(to, from, bytes, hipMemcpyDefault)); }
+void download(void *to, const void *from, size_t bytes) { upload(to, from, bytes); }
 void page_out(void) {}
 
 #elif defined ON_CUDA

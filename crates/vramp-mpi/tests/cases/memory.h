@@ -1,4 +1,4 @@
-/* Device memory for the test programs: vramp's, or the CUDA runtime's with -DON_CUDA. With -DON_HOST it is
+/* Device memory for the test programs: vramp's, or a vendor's with -DON_CUDA or -DON_HIP. With -DON_HOST it is
  * plain memory, which proves a program against the MPI alone. */
 #ifndef MEMORY_H
 #define MEMORY_H
