@@ -207,6 +207,15 @@ mod tests {
                 "vramp_device::Key" => "64",
                 _ => "8",
             };
+            // C++ has more overloads of these, so the one that C has must be picked.
+            let name = match *name {
+                "hipMallocAsync" => "(hipError_t (*)(void **, size_t, hipStream_t))hipMallocAsync",
+                "hipMallocFromPoolAsync" => {
+                    "(hipError_t (*)(void **, size_t, hipMemPool_t, hipStream_t))hipMallocFromPoolAsync"
+                }
+                "hipGetSymbolAddress" => "(hipError_t (*)(void **, const void *))hipGetSymbolAddress",
+                name => name,
+            };
             let widths = parameters.iter().map(width).collect::<Vec<_>>().join(", ");
             source +=
                 &format!("static_assert(std::is_same_v<decltype(widths({name})), Widths<{widths}>>);\n");
