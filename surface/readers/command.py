@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from . import VRAMP, output
 
 ROW = re.compile(r"^ {2,6}(\S.*?)(?:  +|$)((?:.|\n {7,})*)", re.MULTILINE)
-# A default of several words describes a choice that vramp makes, and is prose.
-NOTE = re.compile(r"\[(default): ([^\s\]]+)\]|\[(env): (\w+)|\[(possible values|alias(?:es)?): ([^\]]+)\]")
+# A default of several words describes a choice that vramp makes, and is prose. An amount may be tuned.
+NOTE = re.compile(
+    r"\[(default): ([^\s\]1-9][^\s\]]*)\]|\[(env): (\w+)|\[(possible values|alias(?:es)?): ([^\]]+)\]"
+)
 
 
 def entries(*words: str) -> Iterator[str]:

@@ -80,12 +80,13 @@ pub unsafe fn before_lookup(handle: *mut c_void, name: &CStr) -> Option<()> {
     Some(())
 }
 
-/// Sees to the program and to the libraries that it was linked with. This is all that runs before `main`.
+/// Sees to the program, and is all that runs before `main`. Its libraries are left alone: their constructors have
+/// run, so they may have seen a function and would then call a cleared slot.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static AT_START: extern "C" fn() = {
     extern "C" fn at_start() {
-        for library in Library::with_optional(|name| original(name).is_some()) {
+        if let Some(library) = Library::program() {
             // SAFETY: the scope is special. A miss must not stay in `dlerror`.
             unsafe {
                 withdraw_from(&library, libc::RTLD_NEXT);

@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use vramp_capi::seen;
-use vramp_device::Addr;
 use vramp_device::hip::loaded_function;
 use vramp_device::hip::sys::{Handle, NOT_FOUND, SUCCESS, Status};
+use vramp_device::{Addr, Backend};
+use vramp_mpi::abi::symbols;
 
 use crate::lookup::real_dlsym;
 use crate::{process, report};
@@ -28,10 +29,9 @@ impl Hook {
         if self.real.load(Acquire).is_null() {
             // SAFETY: the name is a C string.
             let next = unsafe { real_dlsym()(libc::RTLD_NEXT, self.name.as_ptr()) };
-            self.real.store(
-                if next.is_null() { loaded_function(self.name).unwrap_or(next) } else { next },
-                Release,
-            );
+            let local =
+                || loaded_function(self.name).or_else(|| Some(symbols::next(self.name)? as *mut c_void));
+            self.real.store(if next.is_null() { local().unwrap_or(next) } else { next }, Release);
         }
         self.real.load(Acquire)
     }
@@ -132,7 +132,13 @@ unsafe fn note_unsized(inside: *const Addr) {
             loaded_function(c"hipMemGetAddressRange").map(|at| std::mem::transmute::<*mut c_void, Range>(at));
         match range.map(|range| range(&mut start, &mut bytes, read(inside))) {
             Some(SUCCESS) => seen::note_outside(start, bytes),
-            _ => seen::note_outside_anywhere(),
+            _ => {
+                seen::note_outside_anywhere();
+                // The program's own call succeeded, so it must not find this one's error.
+                if let Some(clear) = loaded_function(c"hipGetLastError") {
+                    std::mem::transmute::<*mut c_void, unsafe extern "C" fn() -> Status>(clear)();
+                }
+            }
         }
     }
     tell();
@@ -144,10 +150,12 @@ fn tell() {
     if !HAS_TOLD.load(Relaxed) && !HAS_TOLD.swap(true, Relaxed) {
         let marker = process::settings().ok().and_then(|(settings, _)| settings.marker.as_deref());
         if marker.is_none_or(vramp_runtime::mark_hip) {
-            report::notice(
+            let is_served = vramp_capi::setup::backend().is_ok_and(|backend| backend == Backend::Hip);
+            let proviso = if is_served { "" } else { " only with VRAMP_BACKEND=hip" };
+            report::notice(&format!(
                 "this program uses HIP, and `vramp run` does not page HIP programs: their memory stays as it is, \
-                 outside any budget. MPI calls on it are served; to page, allocate through vramp's library",
-            );
+                 outside any budget. MPI calls on it are served{proviso}; to page, allocate through vramp's library"
+            ));
         }
     }
 }

@@ -77,26 +77,21 @@ impl Library {
         }
     }
 
-    /// The program and those of its libraries that can do without a function whose name `is_wanted`.
-    /// Only for the start of the process: they are not opened, so nothing keeps them loaded.
-    pub fn with_optional(is_wanted: fn(&CStr) -> bool) -> Vec<Library> {
-        type Sought = (fn(&CStr) -> bool, Vec<Library>);
-        unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, sought: *mut c_void) -> c_int {
-            // SAFETY: the loader passes a library's description, and the pair below.
+    /// The program itself, which the loader lists first.
+    pub fn program() -> Option<Library> {
+        unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+            // SAFETY: the loader passes the program's description, and the option below.
             unsafe {
-                let (info, (is_wanted, found)) = (&*info, &mut *sought.cast::<Sought>());
-                let headers = items(info.dlpi_phdr, info.dlpi_phnum.into());
-                let library = Library { handle: libc::RTLD_DEFAULT, base: info.dlpi_addr, headers };
-                if library.imports(true).any(|import| is_wanted(import.name)) {
-                    found.push(library);
-                }
+                let headers = items((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+                *found.cast() =
+                    Some(Library { handle: libc::RTLD_DEFAULT, base: (*info).dlpi_addr, headers });
             }
-            0
+            1
         }
-        let mut sought: Sought = (is_wanted, Vec::new());
-        // SAFETY: `each` takes this pair.
-        unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut sought).cast()) };
-        sought.1
+        let mut found: Option<Library> = None;
+        // SAFETY: `first` takes this option.
+        unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut found).cast()) };
+        found
     }
 
     /// A function of the library's, or of one that it needs.

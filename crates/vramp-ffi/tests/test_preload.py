@@ -133,6 +133,18 @@ def test_a_program_finds_only_the_functions_that_it_would_find_anyway(tmp_path, 
     assert "threads 1," in seen and "failed children 0" in seen
 
 
+def test_a_library_that_probes_as_it_loads_never_calls_a_cleared_reference(tmp_path):
+    source = """
+        extern int cuMemGetInfo_v2(long *, long *) __attribute__((weak));
+        static int has;
+        __attribute__((constructor)) static void probe(void) { has = cuMemGetInfo_v2 != 0; }
+        int has_gpu(void) { long free, total; return has && cuMemGetInfo_v2(&free, &total) == 0; }
+    """
+    library = build(tmp_path / "libprobe.so", source, "-shared", "-fPIC")
+    main = '#include <stdio.h>\nint has_gpu(void);\nint main(void) { printf("%d\\n", has_gpu()); }'
+    assert run(*RUN, build(tmp_path / "probe", main, "-Wl,--no-as-needed", library))[0] == "0\n"
+
+
 def test_a_hook_is_found_once_the_driver_is_loaded_in_any_scope(tmp_path):
     driver = build(tmp_path / "libcuda.so.1", "int cuInit(void) { return 0; }", "-shared", "-fPIC")
     code = f"""if True:

@@ -26,9 +26,14 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Takes the first GPU, unless `cpu` is set or that GPU cannot run the kernel.
+    /// Takes the first GPU, unless the CPU is asked for. Only if no back end is named does a failure fall back on it.
     pub fn choose(asked: Option<Size>, cpu: bool, host: HostMemory) -> Result<Setup> {
-        let gpu = if cpu { Err("--cpu was given".to_owned()) } else { open_gpu() };
+        let gpu = match Backend::named(&std::env::var_os(Backend::VARIABLE).unwrap_or_default())? {
+            _ if cpu => Err("--cpu was given".to_owned()),
+            Some(Backend::Cpu) => Err(format!("{} names it", Backend::VARIABLE)),
+            Some(_) => Ok(open_gpu().map_err(anyhow::Error::msg)?),
+            None => open_gpu(),
+        };
         let budget = match &gpu {
             Ok(gpu) => gpu_budget(asked, gpu.free_memory()?, gpu.info().total_memory)?,
             Err(_) => asked.map_or(CPU_BUDGET, |asked| asked.of(host.total())),

@@ -23,6 +23,17 @@ fn without_a_driver_it_runs_on_the_cpu_and_says_why() {
 }
 
 #[test]
+fn a_back_end_that_is_named_is_used_or_refused() {
+    let machine = Machine::new();
+    let mut on_cpu = machine.vramp_on_standin(1 << 30, &["demo", "--vram", "16MiB"]);
+    assert_paged_correctly(&ends_with_json(0, on_cpu.env("VRAMP_BACKEND", "cpu")).0, "cpu", 16 << 20);
+    for (name, words) in [("cuda", "no NVIDIA driver"), ("gpu", "is no back end")] {
+        let (_, err) = ends(1, machine.vramp(&["demo"]).env("VRAMP_BACKEND", name));
+        assert!(err.contains(words), "{err}");
+    }
+}
+
+#[test]
 fn the_cpu_can_be_asked_for_with_a_budget_of_no_round_size() {
     let arguments = ["demo", "--cpu", "--vram", "17000001"];
     let (report, _) = ends_with_json(0, &mut Machine::new().vramp_on_standin(1 << 30, &arguments));
