@@ -87,12 +87,7 @@ pub enum SettingsError {
 }
 
 impl Settings {
-    /// Reads this process's variables. An empty one counts as unset.
-    pub fn from_env() -> Result<Settings, SettingsError> {
-        Settings::from_lookup(std::env::var_os)
-    }
-
-    /// Reads the variables of another environment, such as the one that a child is about to get.
+    /// Reads the variables of an environment. An empty one counts as unset.
     pub fn from_lookup(lookup: impl Fn(&'static str) -> Option<OsString>) -> Result<Settings, SettingsError> {
         let get = |variable| lookup(variable).filter(|value| !value.is_empty());
         let size = |variable| {
