@@ -107,10 +107,7 @@ class Checks(mpi.Checks):
 
 
 def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
-    checks = Checks(args, launcher, report)
-    for name in args.only:
-        with checks.attempt(name, name):
-            getattr(checks, name)()
+    report.run_checks(Checks(args, launcher, report), args.only)
 
 
 def main() -> int:

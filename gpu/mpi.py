@@ -1,11 +1,10 @@
 """Checks MPI calls on device buffers, and times them beside CUDA-aware Open MPI. All ranks share one card."""
 
 import argparse
-import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -80,19 +79,10 @@ class Checks:
         limits = ("--timeout", self._args.timeout, "-n", ranks)
         return self._launcher.child([*mpirun, *map(str, (*limits, *command))], env)
 
-    @contextlib.contextmanager
-    def attempt(self, check: str, subject: str) -> Iterator[None]:
-        try:
-            yield
-        except Failure as failure:
-            self._report.failure(check, subject, failure)
-        except OSError as error:
-            self._report.failure(check, subject, Failure(str(error)))
-
     def _figures(self, check: str, label: str, child: Child) -> dict[str, Any]:
         """What a timing job printed, or nothing if it failed."""
         start = time.monotonic()
-        with self.attempt(check, label):
+        with self._report.attempt(check, label):
             figures = parse_object(child.expect("{", self._args.timeout + 5), label)
             child.finish(10)
             if figures.pop("correct") is not True:
@@ -104,7 +94,7 @@ class Checks:
     def _follow(self, check: str, label: str, child: Child, groups: Sequence[str]) -> str | None:
         """Reports each group as it ends. Gives the job's digest, if it prints one."""
         digest, wait = None, self._args.timeout + 5
-        with self.attempt(check, label):
+        with self._report.attempt(check, label):
             try:
                 for group in groups:
                     if group == "same_bits":
@@ -205,10 +195,7 @@ class Checks:
 
 
 def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
-    checks = Checks(args, launcher, report)
-    for name in args.only:
-        with checks.attempt(name, name):
-            getattr(checks, name)()
+    report.run_checks(Checks(args, launcher, report), args.only)
 
 
 def main() -> int:

@@ -3,7 +3,7 @@
 import argparse
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import FOLDER, MIB
@@ -157,21 +157,12 @@ class Checks:
             builds = {name: pool.submit(build, name) for name in PROGRAMS}
         for name in PROGRAMS:
             for how, prefix in (("alone", ()), ("vramp run", (self._args.vramp, "run", "--"))):
-                self.attempt("programs", f"{name}.cu, {how}", run, name, f"{name}.cu, {how}", *prefix)
-
-    def attempt(self, check: str, subject: str, action: Callable[..., None], *arguments: str) -> None:
-        try:
-            action(*arguments)
-        except Failure as failure:
-            self._report.failure(check, subject, failure)
-        except OSError as error:
-            self._report.failure(check, subject, Failure(str(error)))
+                with self._report.attempt("programs", f"{name}.cu, {how}"):
+                    run(name, f"{name}.cu, {how}", *prefix)
 
 
 def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
-    checks = Checks(args, launcher, report)
-    for name in args.only:
-        checks.attempt(name, name, getattr(checks, name))
+    report.run_checks(Checks(args, launcher, report), args.only)
 
 
 def main() -> int:

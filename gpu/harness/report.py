@@ -1,9 +1,10 @@
 """Prints results as they come, keeps them in a JSON file, and ends with a table."""
 
+import contextlib
 import json
 import textwrap
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -106,6 +107,22 @@ class Report:
         """Records a miss for something that a check needs, but could not get."""
         self.outcome(Outcome(subject, 0, error=str(failure), stderr_tail=failure.tail))
         self.verdict(check, subject, "it works", str(failure), False)
+
+    @contextlib.contextmanager
+    def attempt(self, check: str, subject: str) -> Iterator[None]:
+        """Records a failure of its body as a miss, so that the other checks go on."""
+        try:
+            yield
+        except Failure as failure:
+            self.failure(check, subject, failure)
+        except OSError as error:
+            self.failure(check, subject, Failure(str(error)))
+
+    def run_checks(self, checks: object, names: Sequence[str]) -> None:
+        """Attempts the method of each name in turn."""
+        for name in names:
+            with self.attempt(name, name):
+                getattr(checks, name)()
 
     def finish(self, *, complete: bool) -> bool:
         """Prints the table, and says whether every check was made and met its target."""
