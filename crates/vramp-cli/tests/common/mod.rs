@@ -16,6 +16,9 @@ pub const BUDGET: u64 = 16 << 20;
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 const TIME_LIMIT: Duration = Duration::from_secs(90);
+/// Has programs fail every turn of each driver call, which takes far longer.
+const SWEEP: &str = "VRAMP_TEST_SWEEP";
+const SWEEP_LIMIT: Duration = Duration::from_secs(6 * 3600);
 
 pub fn succeed(command: &mut Command) -> Vec<u8> {
     let output = command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
@@ -134,10 +137,11 @@ impl Program {
 
     /// Runs `command`, with the route as one more argument, on a device of `vram` bytes.
     pub fn run(&self, mut command: Command, vram: u64) -> Outcome {
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("VRAMP_"))
-        {
+        let is_setting = |name: &str| name.starts_with("VRAMP_") && name != SWEEP;
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())) {
             command.env_remove(name);
         }
+        let limit = if std::env::var_os(SWEEP).is_some() { SWEEP_LIMIT } else { TIME_LIMIT };
         command.arg(self.route).current_dir(self.folder.path()).process_group(0).stdin(Stdio::null());
         command.env("LD_LIBRARY_PATH", &*LIBRARIES).env("STANDIN_VRAM_BYTES", vram.to_string());
         command.env("XDG_CACHE_HOME", Path::new(SCRATCH).join("cache"));
@@ -147,7 +151,7 @@ impl Program {
 
         let read = |name| String::from_utf8_lossy(&fs::read(self.file(name)).unwrap()).into_owned();
         let (mut child, start) = (command.spawn().unwrap(), Instant::now());
-        while child.try_wait().unwrap().is_none() && start.elapsed() < TIME_LIMIT {
+        while child.try_wait().unwrap().is_none() && start.elapsed() < limit {
             std::thread::sleep(Duration::from_millis(5));
         }
         let hung = child.try_wait().unwrap().is_none();
@@ -155,7 +159,7 @@ impl Program {
             rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL).unwrap();
         }
         let status = child.wait().unwrap();
-        assert!(!hung, "{command:?} still ran after {TIME_LIMIT:?}\n{}", read("err"));
+        assert!(!hung, "{command:?} still ran after {limit:?}\n{}", read("err"));
         Outcome { status, stdout: read("out"), stderr: read("err") }
     }
 }

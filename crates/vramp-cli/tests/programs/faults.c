@@ -2,7 +2,8 @@
  *
  * A first run counts the calls. The program then starts itself for each case, which is in FAULT. Every
  * case must end in the right bytes or in an error, and leave no more behind than the first run did.
- * With SWEEP=all every turn of each call fails, not a seeded few. */
+ * Each call fails at seeded turns, and from the moment that the queue of tasks is destroyed. With
+ * VRAMP_TEST_SWEEP=all it fails at every turn. */
 #include "support.h"
 
 #include <dirent.h>
@@ -19,6 +20,8 @@
 #define DRIVER_WORKS(call) works(call, 0, #call)
 #define LEN (3 * MIB)
 #define SMALL (MIB / 2)
+/* In place of a turn's number, which depends on how threads interleave. */
+#define AT_TEARDOWN UINT64_MAX
 
 enum { STREAMS, CAPTURES, REGISTERED, VRAM, DESCRIPTORS, KINDS };
 
@@ -34,6 +37,10 @@ static int works(int status, int is_ours, const char *what) {
     int is_clear = !is_ours || (status != VRAMP_ERROR_INTERNAL && *vramp_last_error());
     if (!has_struck || !is_clear) FAIL("%s gave %d: %s", what, status, vramp_last_error());
     return 0;
+}
+
+static void fail(const char *call, uint64_t first, uint64_t count, int as_out_of_memory) {
+    CHECK(STANDIN(Fail, const char *, uint64_t, uint64_t, int)(call, first, count, as_out_of_memory));
 }
 
 static int launch(Mix p, Handle on) {
@@ -97,7 +104,7 @@ static int mix_body(const vramp_frame *frame, void *unused) {
 }
 
 /* A task, and then a scope of one twice. What is written back without an error is right. */
-static void tasks(int tries_reset) {
+static void tasks(int tries_reset, const char *fails_at_teardown) {
     static uint8_t memory[2][SMALL], model[2][SMALL];
     vramp_tasks queue;
     vramp_scope scope;
@@ -116,6 +123,7 @@ static void tasks(int tries_reset) {
     for (int i = 0; i < 3; i++) mix_bytes(model[0], model[1], SMALL);
     for (int i = 0; i < 2; i++)
         if (WORKS(vramp_data_destroy(queue, data[i]))) EXPECT(!memcmp(memory[i], model[i], SMALL));
+    if (fails_at_teardown) fail(fails_at_teardown, 0, UINT64_MAX, 0);
     WORKS(vramp_tasks_destroy(queue));
 }
 
@@ -151,10 +159,10 @@ static void scenario(const char *call, uint64_t first, uint64_t count, int as_ou
     stream = new_stream(), capturing = new_stream();
     OK(vramp_configure("vram", "16MiB"));
     sees_launches = !!getenv("VRAMP_MARKER");
-    CHECK(STANDIN(Fail, const char *, uint64_t, uint64_t, int)(call, first, count, as_out_of_memory));
+    fail(call, first, count, as_out_of_memory);
     for (size_t i = 0; i < COUNT(buffers); i++) create(i);
     for (size_t i = 0; i < COUNT(buffers); i++) fold(i);
-    tasks(sees_launches && !count);
+    tasks(sees_launches && !count, first == AT_TEARDOWN ? call : NULL);
     settle(left);
 }
 
@@ -175,7 +183,7 @@ static int passes(const char *call, uint64_t first, int lasts, int as_out_of_mem
 }
 
 void run(void) {
-    const char *fault = getenv("FAULT"), *call;
+    const char *fault = getenv("FAULT"), *extent = getenv("VRAMP_TEST_SWEEP"), *call;
     uint64_t left[KINDS], first, count, seed = 1;
     int lasts, as_out_of_memory, failures = 0;
     if (fault) {
@@ -193,7 +201,8 @@ void run(void) {
     scenario("", 0, 0, 0, left);
     size_t index = 0;
     for (; !STANDIN(Counted, size_t, const char **, uint64_t *)(index, &call, &count); index++) {
-        if (getenv("SWEEP")) {
+        failures += !passes(call, AT_TEARDOWN, 1, 0, left);
+        if (extent && !strcmp(extent, "all")) {
             for (uint64_t n = 0; n < 4 * count; n++) failures += !passes(call, n / 4, n & 1, n & 2, left);
             continue;
         }

@@ -56,7 +56,9 @@ pub fn device_count() -> Result<u32> {
 /// Makes a context current, and lets this thread's calls pass beside a stream capture, until dropped.
 pub struct Scope {
     pushed: bool,
-    capture_mode: u32,
+    /// The mode to restore. If it could not be changed, calls go ahead all the same: they then answer for
+    /// themselves, and those that give something back still do.
+    capture_mode: Option<u32>,
 }
 
 impl Scope {
@@ -72,9 +74,9 @@ impl Scope {
             if pushed {
                 call!(cuCtxPushCurrent_v2(context))?;
             }
-            let mut scope = Scope { pushed, capture_mode: sys::CAPTURE_RELAXED };
-            call!(cuThreadExchangeStreamCaptureMode(&mut scope.capture_mode))?;
-            Ok(scope)
+            let mut mode = sys::CAPTURE_RELAXED;
+            let is_relaxed = sys::cuThreadExchangeStreamCaptureMode(&mut mode) == sys::SUCCESS;
+            Ok(Scope { pushed, capture_mode: is_relaxed.then_some(mode) })
         }
     }
 }
@@ -84,7 +86,9 @@ impl Drop for Scope {
     fn drop(&mut self) {
         // SAFETY: these restore what `enter` changed.
         unsafe {
-            sys::cuThreadExchangeStreamCaptureMode(&mut self.capture_mode);
+            if let Some(mode) = &mut self.capture_mode {
+                sys::cuThreadExchangeStreamCaptureMode(mode);
+            }
             if self.pushed {
                 sys::cuCtxPopCurrent_v2(&mut 0);
             }

@@ -63,7 +63,8 @@ pub fn device_count() -> Result<u32> {
 /// Makes a device current, and lets this thread's calls pass beside a stream capture, until dropped.
 pub struct Scope {
     before: Option<i32>,
-    capture_mode: u32,
+    /// The mode to restore. Calls go ahead even if it could not be changed, as they do on CUDA.
+    capture_mode: Option<u32>,
 }
 
 impl Scope {
@@ -71,9 +72,9 @@ impl Scope {
         // SAFETY: the calls change this thread's state alone, and `drop` undoes them.
         unsafe {
             let before = Some(call!(hipGetDevice(out))?).filter(|&before| before != device);
-            let mut capture_mode = sys::CAPTURE_RELAXED;
-            call!(hipThreadExchangeStreamCaptureMode(&mut capture_mode))?;
-            let scope = Scope { before, capture_mode };
+            let mut mode = sys::CAPTURE_RELAXED;
+            let is_relaxed = call!(hipThreadExchangeStreamCaptureMode(&mut mode)).is_ok();
+            let scope = Scope { before, capture_mode: is_relaxed.then_some(mode) };
             before.map_or(Ok(()), |_| call!(hipSetDevice(device))).map(|()| scope)
         }
     }
@@ -83,7 +84,9 @@ impl Drop for Scope {
     fn drop(&mut self) {
         // SAFETY: these restore what `enter` changed.
         unsafe {
-            sys::hipThreadExchangeStreamCaptureMode(&mut self.capture_mode);
+            if let Some(mode) = &mut self.capture_mode {
+                sys::hipThreadExchangeStreamCaptureMode(mode);
+            }
             if let Some(before) = self.before {
                 sys::hipSetDevice(before);
             }
