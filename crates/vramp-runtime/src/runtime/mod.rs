@@ -72,6 +72,8 @@ struct State {
     full_disk: Option<vramp_io::Error>,
     /// A step's error. No step starts until a request has taken it, or upkeep tries again.
     failure: Option<Error>,
+    /// How many requests have had their turn.
+    turns: u64,
     /// Threads that wait, each for a bounded time, for the steps under way to end. Others wait to start more.
     finishers: u32,
     stalled: Duration,
@@ -146,6 +148,7 @@ impl Runtime {
             spill_file: storage.name(),
             full_disk: None,
             failure: None,
+            turns: 0,
             finishers: 0,
             stalled: Duration::ZERO,
             stopping: false,

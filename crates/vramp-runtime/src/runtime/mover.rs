@@ -84,6 +84,16 @@ impl State {
             self.note_full_card();
         }
     }
+
+    /// Reports a step that was begun outside the lock, in `turn`. A request whose turn has come since
+    /// gives it another try, as it does those that failed sooner.
+    fn finish_begun_in(&mut self, turn: u64, step: &Step, result: Result<()>) {
+        let is_forgiven = turn != self.turns && self.failure.is_none();
+        self.finish(step, result.map(|()| None));
+        if is_forgiven {
+            self.failure = None;
+        }
+    }
 }
 
 impl Shared {
@@ -125,8 +135,9 @@ impl Shared {
         for (step, result) in stored {
             match (result, &step) {
                 (Ok(()), Step::Fill { to: FrameId { tier: Tier::Vram, .. }, .. }) => {
+                    let turn = state.turns;
                     let hashing = MutexGuard::unlocked(state, || self.start_transfer(&step));
-                    hashing.unwrap_or_else(|error| state.finish(&step, Err(error)));
+                    hashing.unwrap_or_else(|error| state.finish_begun_in(turn, &step, Err(error)));
                 }
                 (result, _) => state.finish(&step, result.map(|()| None)),
             }
@@ -157,6 +168,7 @@ impl Shared {
             }
             _ => Vec::new(),
         };
+        let turn = state.turns;
         let begun = MutexGuard::unlocked(state, || -> Result<()> {
             match step {
                 Step::Create(frame) if frame.tier == Tier::Disk => self.storage.create(frame)?,
@@ -176,7 +188,7 @@ impl Shared {
         let is_instant =
             matches!(step, Step::Create(_) | Step::Destroy(_) | Step::Map { .. } | Step::Unmap { .. });
         if is_instant || begun.is_err() {
-            state.finish(&step, begun.map(|()| None));
+            state.finish_begun_in(turn, &step, begun);
         }
         self.note_levels(&state.pager);
         true
@@ -219,7 +231,7 @@ impl Shared {
             };
             if fewest_missing.is_none() {
                 // What failed before this request's turn gets another try.
-                state.failure = None;
+                (state.failure, state.turns) = (None, state.turns + 1);
             }
             if let Some(error) = state.failure.take() {
                 if matches!(error, Error::Device(vramp_device::Error::OutOfMemory { .. }))
