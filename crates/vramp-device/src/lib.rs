@@ -202,7 +202,8 @@ pub trait Device: Send + Sync {
     unsafe fn destroy_stream(&self, stream: Stream) -> Result<()>;
     /// Describes a stream, which need not have come from `create_stream`.
     unsafe fn describe_stream(&self, stream: Stream) -> Result<StreamInfo>;
-    /// Waits as long as the stream's queued work takes.
+    /// Waits as long as the stream's queued work takes. Callers reuse that work's memory even after an
+    /// error, so no failure on the way may stop it from waiting.
     unsafe fn synchronize(&self, stream: Stream) -> Result<()>;
     /// Waits for the program's default streams, if the back end has any, unless that would end a capture.
     fn await_default_streams(&self) -> Result<()> {

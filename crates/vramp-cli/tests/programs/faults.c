@@ -127,8 +127,9 @@ static void tasks(int tries_reset, const char *fails_at_teardown) {
     WORKS(vramp_tasks_destroy(queue));
 }
 
-/* On a driver that works again, the bytes are right and all can be given back. */
-static void settle(uint64_t left[KINDS]) {
+/* On a driver that works again, the bytes are right and all can be given back. If it has refused memory,
+ * vramp makes do with less for a while, and may have no room for more. */
+static void settle(int has_refused_memory, uint64_t left[KINDS]) {
     static uint8_t seen[LEN];
     vramp_stats stats;
     CHECK(STANDIN(Heal, void)());
@@ -141,9 +142,12 @@ static void settle(uint64_t left[KINDS]) {
     for (size_t i = 0; i < COUNT(buffers); i++) OK(vramp_free((void *)buffers[i].at, stream));
     /* This mends the stream's last fence, if that failed. */
     void *word;
-    OK(vramp_alloc(0, 8, stream, &word));
-    OK(vramp_download(seen, word, 8, stream));
-    OK(vramp_free(word, stream));
+    vramp_status status = vramp_alloc(0, 8, stream, &word);
+    if (!has_refused_memory || status != VRAMP_ERROR_OUT_OF_MEMORY) {
+        OK(status);
+        OK(vramp_download(seen, word, 8, stream));
+        OK(vramp_free(word, stream));
+    }
     OK(vramp_stream_synchronize(0, stream));
     OK(vramp_trim(0, 0));
     OK(vramp_get_stats(0, &stats, sizeof stats));
@@ -163,7 +167,7 @@ static void scenario(const char *call, uint64_t first, uint64_t count, int as_ou
     for (size_t i = 0; i < COUNT(buffers); i++) create(i);
     for (size_t i = 0; i < COUNT(buffers); i++) fold(i);
     tasks(sees_launches && !count, first == AT_TEARDOWN ? call : NULL);
-    settle(left);
+    settle(as_out_of_memory && !strncmp(call, "cuMem", 5), left);
 }
 
 static int passes(const char *call, uint64_t first, int lasts, int as_out_of_memory, const uint64_t left[KINDS]) {

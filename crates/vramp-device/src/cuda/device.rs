@@ -205,7 +205,11 @@ impl Device for CudaDevice {
 
     unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
         // SAFETY: the stream and its context are valid.
-        unsafe { Scope::enter(stream.context).and_then(|_scope| call!(cuStreamSynchronize(stream.handle))) }
+        unsafe {
+            let scope = Scope::enter(stream.context);
+            let waited = call!(cuStreamSynchronize(stream.handle));
+            scope.and(waited)
+        }
     }
 
     /// Those of this thread's context count too.

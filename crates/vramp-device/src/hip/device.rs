@@ -145,9 +145,10 @@ impl Device for HipDevice {
     }
 
     unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
-        let _scope = self.enter_for(stream)?;
+        let scope = self.enter_for(stream);
         // SAFETY: the stream is valid.
-        unsafe { call!(hipStreamSynchronize(raw(stream))) }
+        let waited = unsafe { call!(hipStreamSynchronize(raw(stream))) };
+        scope.and(waited)
     }
 
     fn await_default_streams(&self) -> Result<()> {
