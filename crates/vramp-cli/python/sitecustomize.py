@@ -1,7 +1,7 @@
 """Watches for the import of CuPy or PyTorch, and leaves the rest to `vramp_frameworks`.
 
-`vramp run` puts this file's folder on PYTHONPATH, so every Python that the program starts runs it,
-and may have to compile it. So it is short, imports nothing new, and keeps to old syntax.
+`vramp run` puts this file's folder on PYTHONPATH, so every Python that the program starts runs it.
+So it is short, imports nothing new, and keeps to old syntax.
 """
 
 import os
@@ -39,6 +39,16 @@ class Finder:
         return None
 
 
+def keep_bytecode() -> None:
+    """Compiling even an empty module adds milliseconds to each start. The file stays in vramp's folder."""
+    loader: Any = __spec__.loader
+    sys.dont_write_bytecode = False
+    try:
+        loader.get_code(__name__)
+    finally:
+        sys.dont_write_bytecode = True
+
+
 def run_shadowed_sitecustomize() -> None:
     """Leaves `sys.path`, and imports the module that Python would have found without this one."""
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != FOLDER]
@@ -51,6 +61,8 @@ def run_shadowed_sitecustomize() -> None:
         sys.modules[__name__] = this
 
 
+if sys.dont_write_bytecode and not getattr(sys, "pycache_prefix", None):
+    keep_bytecode()
 sys.meta_path.insert(0, Finder())
 # A .pth file runs before this one, and may have imported a framework.
 for imported in FRAMEWORKS & set(sys.modules):
