@@ -14,6 +14,7 @@ from .device import DEVICE
 
 NAME: Any = sys.argv[2]
 SIDE, REPLAYS = 256, 5
+BOTH = (0, 1)
 xp = importlib.import_module("numpy" if (NAME, DEVICE) == ("cupy", "cpu") else NAME)
 random = numpy.random.default_rng(0)
 
@@ -53,7 +54,7 @@ def a_task_has_its_stream_and_addresses() -> None:
         x[0, 1] = 7
 
     array = numpy.zeros((2, 3), "float32", order="F")
-    with vramp.Tasks() as tasks:
+    with vramp.Tasks(BOTH) as tasks:
         x = tasks.register(array)
         tasks.submit(look, x.read_write(), framework=NAME, device=0)
         tasks.submit(lambda frame, at: seen.append((at, frame.stream)), x.read(), framework="raw", device=0)
@@ -66,7 +67,7 @@ def data_three_times_the_budget_pages_around_host_tasks() -> str:
     words, count = budget // 16 // 4, 24
     ramp = numpy.arange(words, dtype="int32") % 1000
     arrays = [ramp + index for index in range(count)]
-    with vramp.Tasks([0]) as tasks:
+    with vramp.Tasks() as tasks:
         xs = [tasks.register(array) for array in arrays]
         ys = [tasks.empty(words, "int32") for _ in arrays]
         for x, y in zip(xs, ys, strict=True):
@@ -84,7 +85,7 @@ def data_three_times_the_budget_pages_around_host_tasks() -> str:
 
 def two_devices_pass_data_between_them() -> str:
     a, x = matrix(), matrix()
-    with vramp.Tasks() as tasks:
+    with vramp.Tasks(BOTH) as tasks:
         left, last = tasks.register(a), tasks.register(x.copy())
         for device in (0, 1, 0, None):
             last, before = tasks.empty(x.shape, x.dtype), last
@@ -106,7 +107,7 @@ def failure_of(tasks: vramp.Tasks) -> vramp.TaskError:
 
 def a_failure_names_its_task_and_skips_its_readers() -> None:
     kept: list[Any] = []
-    with vramp.Tasks() as tasks:
+    with vramp.Tasks(BOTH) as tasks:
         x, y = tasks.register(numpy.ones(8)), tasks.empty(8, "float64")
         tasks.submit(lambda y: 1 // 0, y.write(), framework=NAME, name="divide")
         tasks.submit(kept.append, y.read(), framework=NAME)
@@ -125,7 +126,7 @@ def a_scope_replays_with_its_temporaries_among_other_tasks() -> str:
     product, side = (multiply, SIDE) if NAME == "torch" else (multiply_by_hand, SIDE // 4)
     a, want = (matrix()[:side, :side].copy() for _ in range(2))
     calls: list[None] = []
-    with vramp.Tasks() as tasks:
+    with vramp.Tasks(BOTH) as tasks:
         left, x, y = tasks.register(a), tasks.register(want.copy()), tasks.empty(a.shape, a.dtype)
         others = [tasks.empty(vramp.get_budget() // 16, "uint8") for _ in range(24)]
         for _ in range(2):
@@ -151,7 +152,7 @@ def a_failure_in_a_scope_leaves_the_device_working() -> None:
         x += 1
         raise KeyError("on purpose")
 
-    with vramp.Tasks() as tasks:
+    with vramp.Tasks(BOTH) as tasks:
         x, y = tasks.register(numpy.ones(8)), tasks.empty(8, "float64")
         with tasks.scope() as step:
             step.add(fail, y.write(), framework=NAME)

@@ -211,7 +211,7 @@ def check_ctrl_c_interrupts_a_wait_and_loses_no_failure(tasks):
 gc.freeze()
 for name, check in list(globals().items()):
     if name.startswith("check_"):
-        with vramp.Tasks() as tasks:
+        with vramp.Tasks(range(vramp.device_count())) as tasks:
             check(tasks)
         assert (vramp.stats().live_bytes, vramp.stats().pinned_bytes) == (0, 0), name
 print("passed")

@@ -14,7 +14,7 @@ from .._buffer import layout_from
 from .._errors import InvalidError, TaskError
 from .._layout import layout_of
 from .._native import device_number, native, result
-from .._runtime import c_string, device_count
+from .._runtime import c_string
 from . import callbacks
 from .callbacks import RawAccess, RawAllocator, RawFrame, RawTask
 from .data import READ, Access, Allocator, Data
@@ -64,12 +64,12 @@ class Queued(NamedTuple):
 
 
 class Tasks:
-    """Runs functions as if in the order of their submission, on `devices` or on all."""
+    """Runs functions as if in the order of their submission, on `devices`."""
 
-    def __init__(self, devices: Iterable[int] | None = None) -> None:
-        numbers = [*map(device_number, range(device_count()) if devices is None else devices)]
+    def __init__(self, devices: Iterable[int] = (0,)) -> None:
+        numbers = [*map(device_number, devices)]
         if not numbers:
-            raise InvalidError("a Tasks needs a device; leave out devices= to use all")
+            raise InvalidError("a Tasks needs a device; leave out devices= to use device 0")
         close_abandoned()
         self._numbers = itertools.count()
         self._queue = Queue(numbers)
