@@ -26,7 +26,7 @@ class Forecaster:
 
         self._timeout = launcher.timeout
         self._replay: Child | Failure
-        link = ("--link", str(machine.link_gb_s), "--link-both", str(machine.link_both_gb_s))
+        link = ("--link", f"{machine.link_gb_s}GB/s", "--link-both", f"{machine.link_both_gb_s}GB/s")
         try:
             (launches,) = self._figures(replay("short"), "launches")
             self._replay = replay("long", "--skip", str(launches), "--vram", str(budget), *link)

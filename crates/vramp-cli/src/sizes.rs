@@ -1,6 +1,6 @@
-//! Reads `--vram` and `--host`, and refuses sizes that are too small to be meant.
+//! Reads the sizes and speeds of flags, and refuses those that cannot be meant.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use vramp_plan::size::{Bytes, Size};
 use vramp_runtime::MIN_BUDGET;
 
@@ -36,6 +36,28 @@ pub fn host(text: &str) -> Result<Size> {
     Ok(size)
 }
 
+/// Bytes a second. Units are decimal, as on data sheets, unless they have an `i`.
+pub fn speed(text: &str) -> Result<f64> {
+    const FORMS: &str = "write it like 25GB/s or 4.2TB/s";
+    let typed = text.trim();
+    let number = typed.trim_end_matches(|c: char| c.is_alphabetic() || c == '/');
+    let unit = &typed[number.len()..];
+    ensure!(!["Gb", "Tb"].iter().any(|bits| unit.starts_with(bits)), "{text:?} counts bits; {FORMS}");
+    let scale = match unit.to_lowercase().trim_end_matches("/s").trim_end_matches("ps") {
+        "b" => 1.0,
+        "m" | "mb" => 1e6,
+        "g" | "gb" => 1e9,
+        "t" | "tb" => 1e12,
+        "gib" => 1024f64.powi(3),
+        "tib" => 1024f64.powi(4),
+        _ => bail!("{text:?} lacks a unit of speed; {FORMS}"),
+    };
+    match number.trim_end().parse().map(|number: f64| number * scale) {
+        Ok(speed @ 1e6..=1e15) => Ok(speed),
+        _ => bail!("{text:?} is not a speed from 1MB/s to 1000TB/s; {FORMS}"),
+    }
+}
+
 fn missing_unit(text: &str, bytes: u64) -> Option<String> {
     let number = text.trim();
     let unit = if bytes < 256 { "GiB" } else { "MiB" };
@@ -69,5 +91,16 @@ mod tests {
     fn host_memory_may_be_zero_but_not_lack_its_unit() {
         assert_eq!(host("0").unwrap(), Size::Bytes(0));
         assert!(host("32").unwrap_err().to_string().ends_with("32GiB"));
+    }
+
+    #[test]
+    fn speeds_read_as_data_sheets_give_them() {
+        for text in ["4.5TB/s", "4500 GB/s", "4.5t", "4500gb/s", "4.5e12B/s", " 4500GBps "] {
+            assert_eq!(speed(text).unwrap(), 4.5e12, "{text}");
+        }
+        assert_eq!(speed("1GiB/s").unwrap(), 1073741824.0);
+        for text in ["", "900", "0GB/s", "-1TB/s", "4,2TB/s", "900Gb/s", "nanTB/s", "1e9TB/s", "5 km/s"] {
+            assert!(speed(text).is_err(), "{text}");
+        }
     }
 }

@@ -86,12 +86,3 @@ pub fn bytes(size: &Size, peak: u64) -> Result<u64> {
     }
     Ok(bytes)
 }
-
-/// Reads a link speed in GB/s, and returns bytes a second.
-pub fn speed(text: &str) -> Result<f64> {
-    let number = text.to_ascii_lowercase();
-    match number.trim().trim_end_matches("gb/s").trim_end().parse() {
-        Ok(speed @ 0.01..=10_000.0) => Ok(speed * 1e9),
-        _ => bail!("{text:?} is not a speed from 0.01 to 10000 GB/s; write it like 25 or 12.5"),
-    }
-}

@@ -48,11 +48,11 @@ pub struct Args {
     /// Leave the first N launches, such as start-up and warm-up, out of times and bytes moved
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true, value_parser = whole::<u64>, allow_negative_numbers = true)]
     skip: u64,
-    /// The link's speed each way, in GB/s, as `vramp doctor` measures it
-    #[arg(long, value_name = "GB/S", default_value = "55", value_parser = budgets::speed, allow_negative_numbers = true)]
+    /// The link's speed each way, as `vramp doctor` measures it
+    #[arg(long, value_name = "SPEED", default_value = "55GB/s", value_parser = crate::sizes::speed, allow_hyphen_values = true)]
     link: f64,
     /// The link's speed both ways at once, added up [default: 1.8 times --link]
-    #[arg(long, value_name = "GB/S", value_parser = budgets::speed, allow_negative_numbers = true)]
+    #[arg(long, value_name = "SPEED", value_parser = crate::sizes::speed, allow_hyphen_values = true)]
     link_both: Option<f64>,
     /// How to choose the pages that move: predict or lru
     #[arg(long, value_name = "NAME", default_value_t)]

@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(long)]
     kernels: bool,
     /// The GPU's memory bandwidth for --kernels, as in 4.2TB/s or 900GB/s [default: measured]
-    #[arg(long, value_name = "SPEED", value_parser = sdfg::bandwidth::parse, allow_hyphen_values = true)]
+    #[arg(long, value_name = "SPEED", value_parser = crate::sizes::speed, allow_hyphen_values = true)]
     bandwidth: Option<f64>,
     /// List the live and the held bytes after each event or step
     #[arg(long)]

@@ -68,8 +68,8 @@ fn the_policy_and_the_link_change_the_time() {
     let seconds =
         |flags: &[&str]| number(&figures(&[&["--skip", "96", "--vram", "50%"], flags].concat())["seconds"]);
     let slow = seconds(&["--link", "10 GB/s"]);
-    assert!(seconds(&[]) < slow && slow < seconds(&["--link", "10", "--policy", "lru"]));
-    assert!(slow < seconds(&["--link", "10", "--link-both", "10"]));
+    assert!(seconds(&[]) < slow && slow < seconds(&["--link", "10GB/s", "--policy", "lru"]));
+    assert!(slow < seconds(&["--link", "10GB/s", "--link-both", "0.01TB/s"]));
 }
 
 #[test]
@@ -106,9 +106,10 @@ fn what_cannot_be_predicted_is_refused() {
             refused(2, &["job.trace", flag, value], "is not a whole number");
         }
     }
-    refused(2, &["job.trace", "--link", "-5"], "is not a speed");
-    refused(2, &["job.trace", "--link-both", "-5"], "is not a speed");
-    for flag in ["--link=0", "--link=-5", "--link=nan", "--link=inf", "--link=fast", "--link-both=1e9"] {
-        refused(2, &["job.trace", flag], "is not a speed");
+    refused(2, &["job.trace", "--link", "-5GB/s"], "is not a speed");
+    refused(2, &["job.trace", "--link-both", "-5GB/s"], "is not a speed");
+    for flag in ["--link=0GB/s", "--link=25", "--link=nan", "--link=25Gb/s", "--link=fast", "--link-both=1e9"]
+    {
+        refused(2, &["job.trace", flag], "write it like 25GB/s");
     }
 }
