@@ -5,7 +5,7 @@ import sys
 from harness.suite import Step, run_suite
 
 STEPS = {
-    "paging": Step("benchmark.py", takes=["traces"]),
+    "paging": Step("paging.py", takes=["traces"]),
     "fits": Step("acceptance.py", "--only fits,alloc"),
     "disk": Step("disk.py", "--only decode", ["dir"]),
     "files": Step("library.py", "--only safetensors,cached,cold", ["dir"]),

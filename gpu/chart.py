@@ -1,4 +1,4 @@
-"""Draws `finetune_fixed`'s speed against its budget, beside its peers, from a benchmark.json."""
+"""Draws `finetune_fixed`'s speed against its budget, beside its peers, from a paging.json."""
 
 import argparse
 import json
@@ -123,7 +123,7 @@ def draw(figures: Figures) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("report", type=Path, help="a benchmark.json")
+    parser.add_argument("report", type=Path, help="a paging.json")
     parser.add_argument("--out", type=Path, default="docs/speed.svg", metavar="FILE", help="(%(default)s)")
     args = parser.parse_args()
     try:

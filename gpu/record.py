@@ -1,4 +1,4 @@
-"""Records traces of the jobs on a real GPU, for `vramp replay` and benchmark.py."""
+"""Records traces of the jobs on a real GPU, for `vramp replay` and paging.py."""
 
 import signal
 import sys

@@ -22,7 +22,7 @@ EXTRAS = ("fits", "bytes")
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = common_parser(__doc__, "benchmark.json")
+    parser = common_parser(__doc__, "paging.json")
     add_names(parser, "--rows", (*GROUPS, *EXTRAS), GROUPS, "by default all but the last two of")
     add_names(parser, "--jobs", ALL_JOBS)
     parser.add_argument("--traces", type=Path, metavar="DIR", help="reuse the traces of record.py in DIR")
@@ -64,7 +64,7 @@ def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> Non
 
 def main() -> int:
     args = parse_arguments()
-    return run_script(measure, args, Report(args.out / "benchmark.json"), "the set-up")
+    return run_script(measure, args, Report(args.out / "paging.json"), "the set-up")
 
 
 if __name__ == "__main__":
