@@ -2,8 +2,8 @@
  *
  * A first run counts the calls. The program then starts itself for each case, which is in FAULT. Every
  * case must end in the right bytes or in an error, and leave no more behind than the first run did.
- * Each call fails at seeded turns, and from the moment that the queue of tasks is destroyed. With
- * VRAMP_TEST_SWEEP=all it fails at every turn. */
+ * Each call fails at seeded turns, and from the moment that the queue of tasks is destroyed. Those that
+ * take memory also find none at their first turn. With VRAMP_TEST_SWEEP=all each fails at every turn. */
 #include "support.h"
 
 #include <dirent.h>
@@ -41,6 +41,10 @@ static int works(int status, int is_ours, const char *what) {
 
 static void fail(const char *call, uint64_t first, uint64_t count, int as_out_of_memory) {
     CHECK(STANDIN(Fail, const char *, uint64_t, uint64_t, int)(call, first, count, as_out_of_memory));
+}
+
+static int takes_memory(const char *call) {
+    return !strcmp(call, "cuMemCreate") || !strcmp(call, "cuMemMap") || !strcmp(call, "cuMemSetAccess");
 }
 
 static int launch(Mix p, Handle on) {
@@ -167,7 +171,7 @@ static void scenario(const char *call, uint64_t first, uint64_t count, int as_ou
     for (size_t i = 0; i < COUNT(buffers); i++) create(i);
     for (size_t i = 0; i < COUNT(buffers); i++) fold(i);
     tasks(sees_launches && !count, first == AT_TEARDOWN ? call : NULL);
-    settle(as_out_of_memory && !strncmp(call, "cuMem", 5), left);
+    settle(as_out_of_memory, left);
 }
 
 static int passes(const char *call, uint64_t first, int lasts, int as_out_of_memory, const uint64_t left[KINDS]) {
@@ -206,6 +210,7 @@ void run(void) {
     size_t index = 0;
     for (; !STANDIN(Counted, size_t, const char **, uint64_t *)(index, &call, &count); index++) {
         failures += !passes(call, AT_TEARDOWN, 1, 0, left);
+        for (lasts = 0; lasts < 2 && takes_memory(call); lasts++) failures += !passes(call, 0, lasts, 1, left);
         if (extent && !strcmp(extent, "all")) {
             for (uint64_t n = 0; n < 4 * count; n++) failures += !passes(call, n / 4, n & 1, n & 2, left);
             continue;

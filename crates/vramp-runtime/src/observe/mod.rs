@@ -212,7 +212,7 @@ impl Observer {
         let mut has_finished = self.has_finished.lock();
         while !*has_finished {
             parking_lot::MutexGuard::unlocked(&mut has_finished, || self.collect());
-            self.wake_collector.wait_for(&mut has_finished, COLLECTION_PERIOD);
+            self.wake_collector.wait_while_for(&mut has_finished, |it| !*it, COLLECTION_PERIOD);
         }
     }
 

@@ -20,6 +20,8 @@ pub(super) const WAITING_INTERVAL: Duration = Duration::from_micros(8);
 const BACKGROUND_INTERVAL: Duration = Duration::from_micros(40);
 /// A request is this many times as patient while a disk is at work.
 const PATIENCE_WITH_DISKS: u32 = 15;
+/// How often one request gives frames back to a driver that has no memory. It could take them again for ever.
+const MOST_GIVINGS_WAY: u32 = 128;
 /// Under shuttle each try is a step of the schedule.
 const LOCK_SPINS: u32 = if cfg!(test) { 1 } else { 1000 };
 
@@ -217,6 +219,7 @@ impl Shared {
     fn wait_until_ready(&self, state: &mut Guard<'_>, request: RequestId) -> Result<()> {
         let (mut fewest_missing, mut expired, mut has_asked_again) = (None, false, false);
         let (mut last_progress, mut last_event) = (Instant::now(), Instant::now());
+        let mut givings_way = 0..MOST_GIVINGS_WAY;
         loop {
             state.check_unbroken()?;
             let mut busy = self.poll(state);
@@ -235,6 +238,7 @@ impl Shared {
             }
             if let Some(error) = state.failure.take() {
                 if matches!(error, Error::Device(vramp_device::Error::OutOfMemory { .. }))
+                    && givings_way.next().is_some()
                     && self.give_way(state)
                 {
                     continue;
@@ -325,6 +329,9 @@ impl Shared {
                 || (state.pager.is_paging() && (last_event.elapsed() < ATTENTION_SPAN || state.is_running()))
             {
                 pause(state, last_event.elapsed(), BACKGROUND_INTERVAL);
+            } else if state.stopping {
+                // It was told while it had let go of the lock, and no one will wake it again.
+                break;
             } else if !self.wake_mover.wait_until(state, next_settling).timed_out() {
                 last_event = Instant::now();
             }

@@ -88,7 +88,11 @@ impl Dispatcher {
         self.streams.follow(lane, &hazards)?;
 
         // In pieces, so that data can leave a device whose budget has become too small for it.
-        let limit = |site: Site| self.streams.runtime(site).levels().limit;
+        // On a full card that is no page at all, and the data is mapped from host memory.
+        let limit = |site: Site| {
+            let levels = self.streams.runtime(site).levels();
+            levels.limit.max(levels.page_bytes)
+        };
         let limit = [from, to].into_iter().filter(|&site| site != HOST).map(limit).min().unwrap_or(0);
         let piece = (limit / PIECES_PER_BUDGET).max(1).next_power_of_two();
         let queued = (0..bytes).step_by(piece as usize).try_for_each(|start| {

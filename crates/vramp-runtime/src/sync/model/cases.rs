@@ -127,6 +127,24 @@ fn launches_take_turns_in_the_safe_mode() {
 }
 
 #[test]
+fn the_mover_stops_whatever_it_is_doing() {
+    check(|| {
+        let device = device();
+        let runtime = start(&device, 8, 32, Mode::Fast);
+        let user = User::new(&device, &runtime);
+        user.work_with(3, |start, uses| {
+            user.launch(start, uses);
+            // It has long been idle when the launch wakes it, and would not stay awake.
+            super::advance(Duration::from_secs(1));
+            if uses == 2 {
+                runtime.stop_background();
+            }
+        });
+        assert_clean(&runtime);
+    });
+}
+
+#[test]
 fn the_budget_changes_under_launches() {
     check(|| {
         let device = device();

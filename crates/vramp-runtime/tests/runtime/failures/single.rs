@@ -60,3 +60,17 @@ fn work_that_must_follow_a_lost_fence_is_refused() {
     rig.check(&mut new);
     rig.finish();
 }
+
+#[test]
+fn a_driver_that_never_has_memory_for_a_copy_fails_the_launch() {
+    // The card has far more room than any margin takes, so frames that are given back can be had again.
+    let rig = Rig::on(device(1 << 14), config(8, 64)).unwrap();
+    rig.runtime.stop_background();
+    let mut arrays = rig.filled(2, 6 * PAGE - 512);
+    rig.free(0, arrays.pop().unwrap().start).unwrap();
+    rig.device.set_fault(Some(Fault { call: "copy", turns: 0..u64::MAX, as_out_of_memory: true }));
+    assert!(rig.launch(0, &mut arrays, |_| {}).unwrap_err().to_string().contains("out of memory"));
+    rig.device.set_fault(None);
+    rig.check(&mut arrays);
+    rig.finish();
+}
