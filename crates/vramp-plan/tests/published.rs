@@ -36,6 +36,7 @@ fn published_problems_fit_their_capacity_or_come_within_a_hundredth_of_their_bou
             let (search, polls) = (Search::new(problem.lifetimes(), Some(capacity)), Cell::new(0));
             search.work(0, &|| polls.replace(polls.get() + 1) >= MOST_POLLS);
             let outcome = search.outcome();
+            assert_eq!(outcome.lower_bound, bound, "{name}");
             assert_eq!(check(&problem, &outcome.offsets, capacity), Ok(outcome.peak), "{name}");
         }
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
-use vramp_plan::offsets::{Problem, lower_bound};
+use vramp_plan::offsets::Problem;
 use vramp_plan::size::Bytes;
 
 use super::solve::Plan;
@@ -65,7 +65,7 @@ impl<'a> Figures<'a> {
             capacity_bytes: capacity,
             alignment_bytes: problem.alignment(),
             peak_bytes: plan.peak,
-            lower_bound_bytes: lower_bound(problem.lifetimes()),
+            lower_bound_bytes: plan.lower_bound,
             least_bytes: plan.least,
             fixed_offsets: plan.is_fixed,
             offsets: (verdict == Verdict::Fits).then(|| Offsets(problem.ids(), &plan.offsets)),

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use vramp_plan::offsets::{Outcome, Problem, Search, check};
+use vramp_plan::offsets::{Outcome, Problem, Search, check, lower_bound};
 
 const MOST_WORKERS: usize = 8;
 
@@ -25,6 +25,8 @@ pub struct Plan {
     pub peak: u64,
     /// No plan is smaller.
     pub least: u64,
+    /// The most bytes that are live at once.
+    pub lower_bound: u64,
     /// Whether the offsets are the file's own.
     pub is_fixed: bool,
 }
@@ -32,15 +34,12 @@ pub struct Plan {
 /// The best plan that there is time to find, or the first that fits.
 pub fn search(problem: &Problem, capacity: Option<u64>, clock: Clock) -> Result<Plan> {
     let buffers = problem.lifetimes();
-    // The search leaves out buffers that are never live, but the block must hold those too.
-    let largest = buffers.iter().map(|buffer| buffer.size).max().unwrap_or(0);
     let began = Instant::now();
     let search = Search::new(buffers, capacity);
     // A quick plan runs to its end, and takes about as long as the first one did.
     let kept_back =
         began.elapsed() + TIME_TO_END.min(clock.limit / 4) + TIME_PER_BUFFER * buffers.len() as u32;
-    let is_hopeless = capacity.is_some_and(|capacity| largest > capacity);
-    let is_late = || is_hopeless || clock.start.elapsed() + kept_back >= clock.limit;
+    let is_late = || clock.start.elapsed() + kept_back >= clock.limit;
     thread::scope(|scope| {
         let (search, is_late) = (&search, &is_late);
         for worker in 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS) {
@@ -49,20 +48,19 @@ pub fn search(problem: &Problem, capacity: Option<u64>, clock: Clock) -> Result<
         }
         search.work(0, is_late);
     });
-    let Outcome { offsets, peak, least } = search.outcome();
-    let (claimed, least) = (peak.max(largest), least.max(largest));
+    let Outcome { offsets, peak: claimed, least, lower_bound } = search.outcome();
     let peak = check(problem, &offsets, claimed)
         .map_err(|fault| anyhow!("the plan failed its check: {fault}; please report this bug"))?;
     ensure!(
         least <= peak,
         "the plan of {peak} bytes is below its proved bound of {least}; please report this bug"
     );
-    Ok(Plan { offsets, peak, least, is_fixed: false })
+    Ok(Plan { offsets, peak, least, lower_bound, is_fixed: false })
 }
 
 /// The plan that a file's own offsets make. As in MiniMalloc, they may not move.
 pub fn keep(problem: &Problem, offsets: Vec<u64>) -> Result<Plan> {
     let peak = check(problem, &offsets, u64::MAX)
         .map_err(|fault| anyhow!("{fault}; delete the offset column to place the buffers afresh"))?;
-    Ok(Plan { offsets, peak, least: peak, is_fixed: true })
+    Ok(Plan { offsets, peak, least: peak, lower_bound: lower_bound(problem.lifetimes()), is_fixed: true })
 }

@@ -1,5 +1,5 @@
-//! Looks for the smallest plan, or for one that fits a capacity. Threads share the best plan of each part, and
-//! all work on the part that is tallest.
+//! Looks for the smallest plan, or for one that fits a capacity. Threads share each part's survey and best plan,
+//! and all work on the part that is tallest.
 
 mod exact;
 mod part;
@@ -11,10 +11,10 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
 
-use super::{Lifetime, lower_bound};
+use super::Lifetime;
 use exact::{Answer, Exact};
 use part::Part;
-use reorder::Reorder;
+use reorder::{Reorder, Survey};
 
 /// The steps of the shortest exact run, for each block.
 const STEPS_PER_BLOCK: u64 = 4;
@@ -30,11 +30,16 @@ pub struct Outcome {
     pub peak: u64,
     /// No plan takes fewer bytes than this.
     pub least: u64,
+    /// The buffers' [`lower_bound`](super::lower_bound).
+    pub lower_bound: u64,
 }
 
 /// A search that several threads can work on.
 pub struct Search {
     parts: Vec<Part>,
+    surveys: Vec<Survey>,
+    /// The largest buffer. The block must hold it even if it is never live, and so in no part.
+    largest: u64,
     capacity: Option<u64>,
     best: Mutex<Best>,
 }
@@ -58,12 +63,15 @@ impl Search {
     /// Makes a first plan. With a `capacity`, any plan that fits it ends the search.
     pub fn new(buffers: &[Lifetime], capacity: Option<u64>) -> Search {
         let parts = part::split(buffers);
-        let least = parts.iter().map(|part| part.least).fold(lower_bound(buffers), u64::max);
+        let surveys = parts.iter().map(|_| Survey::default()).collect();
+        let largest = buffers.iter().map(|buffer| buffer.size).max().unwrap_or(0);
+        let least = parts.iter().map(|part| part.least).fold(largest, u64::max);
         let (offsets, peaks) = (vec![0; buffers.len()], vec![u64::MAX; parts.len()]);
         let best = Mutex::new(Best { offsets, peaks, by_peak: BTreeSet::new(), least });
-        let search = Search { parts, capacity, best };
+        let search = Search { parts, surveys, largest, capacity, best };
         for (at, part) in search.parts.iter().enumerate() {
-            search.offer(at, &Reorder::new(part).next(least, &mut fastrand::Rng::with_seed(0)));
+            let first = Reorder::new(part, &search.surveys[at]).next(least, &mut fastrand::Rng::with_seed(0));
+            search.offer(at, &first.expect("the survey has only begun"));
         }
         search
     }
@@ -82,8 +90,9 @@ impl Search {
     /// What the search has come to.
     pub fn outcome(self) -> Outcome {
         let mut best = self.best();
-        let peak = best.by_peak.last().map_or(0, |&(peak, _)| peak);
-        Outcome { offsets: std::mem::take(&mut best.offsets), peak, least: best.least }
+        let peak = best.by_peak.last().map_or(0, |&(peak, _)| peak).max(self.largest);
+        let lower_bound = self.parts.iter().map(|part| part.lower_bound).max().unwrap_or(0);
+        Outcome { offsets: std::mem::take(&mut best.offsets), peak, least: best.least, lower_bound }
     }
 
     fn best(&self) -> MutexGuard<'_, Best> {
@@ -113,7 +122,8 @@ impl Search {
     /// aims at the goal, and the rest at any gain.
     fn improve(&self, at: usize, rng: &mut fastrand::Rng, is_over: &dyn Fn() -> bool) -> bool {
         let part = &self.parts[at];
-        let (mut reorder, mut exact) = (Reorder::new(part), Exact::suits(part).then(|| Exact::new(part)));
+        let mut reorder = Reorder::new(part, &self.surveys[at]);
+        let mut exact = Exact::suits(part).then(|| Exact::new(part));
         // A quick plan costs about as much for each block as a step does for 500 cells. They get a fifth of the time.
         let (cells, mut rounds_for_padding) = (part.cells() as u64, 0);
         for round in 0.. {
@@ -129,7 +139,9 @@ impl Search {
             let steps_per_block = STEPS_PER_BLOCK * run_length(round / 2 + 1);
             let plans = if exact.is_some() { steps_per_block * cells / 2000 + 1 } else { 1 };
             for _ in (0..plans).take_while(|_| !is_over()) {
-                self.offer(at, &reorder.next(goal, rng));
+                if let Some(offsets) = reorder.next(goal, rng) {
+                    self.offer(at, &offsets);
+                }
             }
             let (Some(exact), Some(job)) = (&mut exact, self.job().filter(|job| job.part == at)) else {
                 continue;

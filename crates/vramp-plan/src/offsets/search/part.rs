@@ -46,6 +46,8 @@ pub struct Part {
     base: u64,
     /// The bytes that every offset is a multiple of, once no buffer can sink further.
     unit: u64,
+    /// The most bytes that are live at once, with those beneath it.
+    pub lower_bound: u64,
     /// No plan takes fewer bytes, given the padding that alignment needs.
     pub least: u64,
 }
@@ -116,23 +118,25 @@ impl Part {
             blocks.push(Block { start: 0, end: 0, size, alignment, bytes: one.size, index });
         }
         changes.sort_unstable();
-        let (mut sections, mut live, mut most, mut was_rising) = (0, 0, 0, false);
+        let (mut sections, mut was_rising) = (0, false);
+        let (mut units, mut most_units, mut bytes, mut most_bytes) = (0, 0, 0, 0);
         for (_, is_birth, at) in changes {
             let block = &mut blocks[at];
             if is_birth {
                 block.start = sections;
-                live += block.size;
+                (units, bytes) = (units + block.size, bytes + block.bytes);
             } else {
                 sections += u32::from(was_rising);
                 block.end = sections;
-                live -= block.size;
+                (units, bytes) = (units - block.size, bytes - block.bytes);
             }
-            (most, was_rising) = (most.max(live), is_birth);
+            (most_units, most_bytes, was_rising) = (most_units.max(units), most_bytes.max(bytes), is_birth);
         }
         blocks.sort_by_key(|block| (block.start, block.end, block.bytes, block.alignment));
         // Only the topmost buffer can do without its padding.
         let padding = blocks.iter().map(|block| block.size as u64 * unit - block.bytes).max().unwrap_or(0);
-        Part { blocks, sections: sections as usize, base, unit, least: base + most as u64 * unit - padding }
+        let least = base + most_bytes.max(most_units as u64 * unit - padding);
+        Part { blocks, sections: sections as usize, base, unit, lower_bound: base + most_bytes, least }
     }
 
     /// An offset in bytes.

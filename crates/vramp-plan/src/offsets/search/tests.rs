@@ -3,12 +3,14 @@
 use std::cell::Cell;
 
 use super::*;
+use crate::offsets::lower_bound;
 
 /// Searches on one thread, which is late after so many `polls`, and checks the plan.
 fn solve(buffers: &[Lifetime], capacity: Option<u64>, polls: u32) -> Outcome {
     let (search, asked) = (Search::new(buffers, capacity), Cell::new(0));
     search.work(0, &|| asked.replace(asked.get() + 1) >= polls);
     let outcome = search.outcome();
+    assert_eq!(outcome.lower_bound, lower_bound(buffers), "{buffers:?}");
     let placed: Vec<_> =
         buffers.iter().zip(&outcome.offsets).filter(|(one, _)| one.lower < one.upper).collect();
     for (at, &(a, &start)) in placed.iter().enumerate() {
@@ -141,7 +143,16 @@ fn running_out_of_time_proves_nothing() {
 #[test]
 fn buffers_without_size_or_time_take_no_room() {
     let buffer = |lower, upper, size| Lifetime { lower, upper, size, alignment: 1 };
-    assert_eq!(solve(&[], None, 9), Outcome { offsets: Vec::new(), peak: 0, least: 0 });
+    assert_eq!(solve(&[], None, 9), Outcome { offsets: Vec::new(), peak: 0, least: 0, lower_bound: 0 });
     let outcome = solve(&[buffer(0, 4, 0), buffer(2, 2, 9), buffer(i64::MIN, i64::MAX, 1 << 61)], None, 9);
-    assert_eq!(outcome, Outcome { offsets: vec![0; 3], peak: 1 << 61, least: 1 << 61 });
+    assert_eq!(outcome, Outcome { offsets: vec![0; 3], peak: 1 << 61, least: 1 << 61, lower_bound: 1 << 61 });
+}
+
+#[test]
+fn the_block_holds_a_buffer_that_is_never_live() {
+    let buffer = |lower, upper, size| Lifetime { lower, upper, size, alignment: 1 };
+    for capacity in [None, Some(8), Some(9)] {
+        let outcome = solve(&[buffer(0, 4, 5), buffer(2, 2, 9)], capacity, 9);
+        assert_eq!(outcome, Outcome { offsets: vec![0; 2], peak: 9, least: 9, lower_bound: 5 });
+    }
 }
