@@ -1,6 +1,6 @@
 //! What can go wrong with a file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fmt, io};
 
 use rustix::io::Errno;
@@ -68,18 +68,13 @@ impl fmt::Display for Name {
 }
 
 impl Error {
-    /// The file, or the directory of a spill file.
-    pub fn path(&self) -> &Path {
-        &self.0.0.path
-    }
-
     /// Why the call failed.
     pub fn cause(&self) -> Cause {
         self.0.1
     }
 
     /// The system's error number, if it was the system that refused.
-    pub fn errno(&self) -> Option<i32> {
+    pub(crate) fn errno(&self) -> Option<i32> {
         match self.cause() {
             Cause::System { errno, .. } => Some(errno),
             _ => None,

@@ -146,11 +146,6 @@ impl File {
         Ok(Mapped(self.identity))
     }
 
-    /// Whether it was opened for writing.
-    pub fn is_writable(&self) -> bool {
-        self.is_writable
-    }
-
     /// A descriptor with `O_DIRECT`, if the file system allows that.
     pub fn direct_fd(&self) -> Option<BorrowedFd<'_>> {
         self.direct().map(|channel| channel.fd.as_fd())
@@ -172,7 +167,7 @@ impl File {
     }
 
     /// An error that names this file.
-    pub fn error(&self, cause: Cause) -> Error {
+    pub(crate) fn error(&self, cause: Cause) -> Error {
         self.name.error(cause)
     }
 

@@ -16,8 +16,3 @@ pub use spill::SpillFile;
 
 /// What direct I/O needs its offsets, lengths and addresses to be multiples of.
 pub const ALIGN: u64 = 4096;
-
-/// How many threads should move pages at once to keep a disk's queue deep.
-pub fn threads() -> usize {
-    if ring::is_available() { 8 } else { 16 }
-}

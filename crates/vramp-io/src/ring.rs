@@ -15,7 +15,7 @@ use crate::{ALIGN, faults};
 const DEPTH: usize = 64;
 
 /// Whether the kernel and its sandbox let this process use io_uring.
-pub fn is_available() -> bool {
+fn is_available() -> bool {
     static IS_AVAILABLE: LazyLock<bool> = LazyLock::new(|| !faults::is_forced("threads") && open().is_some());
     *IS_AVAILABLE
 }

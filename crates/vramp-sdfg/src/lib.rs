@@ -9,7 +9,7 @@ mod error;
 mod kernels;
 pub mod limits;
 mod liveness;
-pub mod model;
+mod model;
 mod outline;
 pub mod pool;
 mod read;
@@ -21,7 +21,7 @@ pub use error::{Error, Result};
 pub use kernels::{Kernel, kernels};
 pub use liveness::{Buffer, Liveness, Measure, Memory, Peak, liveness};
 pub use model::{Lifetime, Sdfg};
-pub use read::{is_sdfg, read};
+pub use read::read;
 
 /// Values for a program's symbols, by name.
 pub type Symbols = std::collections::BTreeMap<String, i64>;

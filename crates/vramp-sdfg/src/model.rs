@@ -10,9 +10,9 @@ pub struct Sdfg {
     /// The outermost graph, then the nested ones, each after its parent.
     pub graphs: Vec<Graph>,
     /// Whether it has fields that only versions of DaCe after 1.0 write.
-    pub is_after_dace_1: bool,
+    pub(crate) is_after_dace_1: bool,
     /// Whether it is from DaCe 2.0's betas or later, where a nested graph's argument is the whole array.
-    pub passes_whole_arrays: bool,
+    pub(crate) passes_whole_arrays: bool,
 }
 
 /// The outermost graph or a nested one.
@@ -22,29 +22,27 @@ pub struct Graph {
     pub name: String,
     /// The outermost graph's name, and `/name#id` for each level below it.
     pub path: String,
-    /// The graph that it is nested in.
-    pub parent: Option<usize>,
     /// Whether it is nested inside a map, at any depth.
-    pub in_map: bool,
+    pub(crate) in_map: bool,
     /// Its data descriptors, in the file's order.
     pub arrays: Vec<Descriptor>,
     /// The index of each of `arrays`.
-    pub by_name: rustc_hash::FxHashMap<String, usize>,
+    pub(crate) by_name: rustc_hash::FxHashMap<String, usize>,
     /// The symbols that it declares.
-    pub symbols: Vec<String>,
+    pub(crate) symbols: Vec<String>,
     /// Whether each of those is an integer.
-    pub is_integer: BTreeMap<String, bool>,
+    pub(crate) is_integer: BTreeMap<String, bool>,
     /// Its constants, with the values of those that are numbers.
-    pub constants: BTreeMap<String, Option<String>>,
+    pub(crate) constants: BTreeMap<String, Option<String>>,
     /// Whether the unconnected parts of a state run on threads of their own.
-    pub openmp_sections: bool,
+    pub(crate) openmp_sections: bool,
     /// Its control flow.
-    pub body: Region,
+    pub(crate) body: Region,
 }
 
 impl Graph {
     /// The index of the descriptor that `data` names, or names a member of.
-    pub fn find(&self, data: &str) -> Option<usize> {
+    pub(crate) fn find(&self, data: &str) -> Option<usize> {
         self.by_name.get(data).or_else(|| self.by_name.get(data.split_once('.')?.0)).copied()
     }
 }
@@ -55,41 +53,41 @@ pub struct Descriptor {
     /// Its name in its graph.
     pub name: String,
     /// DaCe's class, such as `Array`, `Scalar`, `Stream`, `ArrayView` or `Reference`.
-    pub kind: String,
+    pub(crate) kind: String,
     /// DaCe's storage type, such as `GPU_Global` or `Default`.
-    pub storage: String,
+    pub(crate) storage: String,
     /// How long DaCe keeps it.
-    pub lifetime: Lifetime,
+    pub(crate) lifetime: Lifetime,
     /// Whether the graph owns it, rather than taking it as an argument.
-    pub transient: bool,
+    pub(crate) transient: bool,
     /// Whether it comes from the stream-ordered pool.
-    pub pool: bool,
+    pub(crate) pool: bool,
     /// Bytes per element, an expression; or the name of a type whose size is unknown.
-    pub element_bytes: Result<String, String>,
+    pub(crate) element_bytes: Result<String, String>,
     /// Whether its elements are integers.
-    pub is_integer: bool,
+    pub(crate) is_integer: bool,
     /// The number of elements, padding included.
-    pub total_size: String,
+    pub(crate) total_size: String,
     /// The extent of each dimension.
-    pub shape: Vec<String>,
+    pub(crate) shape: Vec<String>,
     /// The stride of each dimension; empty if the file gives none.
-    pub strides: Vec<String>,
+    pub(crate) strides: Vec<String>,
     /// What is added to each index; empty if the file gives none.
-    pub offset: Vec<String>,
+    pub(crate) offset: Vec<String>,
     /// A structure's members.
-    pub members: Vec<Descriptor>,
+    pub(crate) members: Vec<Descriptor>,
     /// Where the JSON object of its attributes lies in [`Sdfg::text`].
-    pub attributes: std::ops::Range<usize>,
+    pub(crate) attributes: std::ops::Range<usize>,
 }
 
 impl Descriptor {
     /// Whether it is a reference, which points at what its `set` connector was last given.
-    pub fn is_reference(&self) -> bool {
+    pub(crate) fn is_reference(&self) -> bool {
         self.kind.ends_with("Reference")
     }
 
     /// Whether it is a view or a reference, and so owns no memory.
-    pub fn is_view(&self) -> bool {
+    pub(crate) fn is_view(&self) -> bool {
         self.kind.ends_with("View") || self.is_reference()
     }
 }
@@ -294,9 +292,7 @@ pub struct Memlet {
     pub subset: Option<Vec<Range>>,
     /// The same at the other end of a copy.
     pub other_subset: Option<Vec<Range>>,
-    /// The number of elements moved, if given.
-    pub volume: Option<String>,
-    /// Whether it may move fewer.
+    /// Whether it may move only some of its elements.
     pub dynamic: bool,
     /// Whether a write is combined with the old value.
     pub wcr: bool,

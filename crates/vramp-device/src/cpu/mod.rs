@@ -105,7 +105,7 @@ impl CpuDevice {
     }
 
     /// Holds the stream's later work back until the work that `event` now stands for has finished.
-    pub fn wait_event(&self, stream: Stream, event: Event) -> Result<()> {
+    pub(crate) fn wait_event(&self, stream: Stream, event: Event) -> Result<()> {
         let mark = self.events.lock().get(&event.0).ok_or_else(|| unknown("wait_event", event))?.clone();
         mark.map_or(Ok(()), |mark| self.wait_mark(stream, mark))
     }

@@ -26,7 +26,7 @@ impl Library for Driver {
 }
 
 /// Checks that the driver's library loads, without starting the driver.
-pub fn find_driver() -> Result<()> {
+pub(crate) fn find_driver() -> Result<()> {
     Driver::handle().map(drop)
 }
 

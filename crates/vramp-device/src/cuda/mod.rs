@@ -14,7 +14,8 @@ use std::ffi::{CStr, CString};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-pub use driver::{Symbol, check, find_driver};
+pub(crate) use driver::find_driver;
+pub use driver::{Symbol, check};
 use parking_lot::{Mutex, RwLock};
 pub use pointers::{Placement, placement};
 pub use share::Window;

@@ -6,7 +6,7 @@ mod problem;
 mod search;
 
 pub use check::{Fault, check};
-pub use problem::{MAX_BUFFERS, MAX_TOTAL_BYTES, PastLimit, Problem};
+pub use problem::{PastLimit, Problem};
 pub use search::{Outcome, Search};
 
 /// A buffer that is live from `lower` up to, but not including, `upper`.

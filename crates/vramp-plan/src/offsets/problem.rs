@@ -4,10 +4,10 @@ use super::{Lifetime, gcd};
 use crate::trace::{Event, Trace};
 
 /// The most buffers in a problem.
-pub const MAX_BUFFERS: usize = 1_000_000;
+pub(crate) const MAX_BUFFERS: usize = 1_000_000;
 
 /// The most that a problem's sizes and alignments may add up to.
-pub const MAX_TOTAL_BYTES: u64 = 1 << 62;
+pub(crate) const MAX_TOTAL_BYTES: u64 = 1 << 62;
 
 /// Buffers to place. Whoever adds them keeps their ids distinct.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,10 +20,10 @@ pub struct Problem {
 /// A problem that is too large to plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PastLimit {
-    /// It has more than [`MAX_BUFFERS`].
+    /// It has more than `MAX_BUFFERS`.
     #[error("there are more buffers than the limit of {MAX_BUFFERS}; plan fewer steps of the program")]
     Buffers,
-    /// It has more than [`MAX_TOTAL_BYTES`].
+    /// It has more than `MAX_TOTAL_BYTES`.
     #[error("sizes and alignments add up to more than the limit of 2^62 bytes; check their unit")]
     Bytes,
 }

@@ -27,7 +27,7 @@ pub struct Claim {
 
 impl Claim {
     /// Whether it names nothing.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }
 

@@ -28,7 +28,7 @@ pub enum ReadError {
         /// What the decoder said.
         cause: io::Error,
     },
-    /// The file is larger than [`MAX_UNPACKED_BYTES`].
+    /// The file is larger than `MAX_UNPACKED_BYTES`.
     #[error("the file unpacks to more than the limit of {}; record fewer steps", Bytes(MAX_UNPACKED_BYTES))]
     TooLarge,
     /// The file is in no known format.

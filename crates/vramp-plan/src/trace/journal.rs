@@ -24,14 +24,14 @@ pub struct Origin {
     /// The program's own line, or else what comes closest to one.
     pub site: Option<u32>,
     /// The line of a library that allocated on its behalf.
-    pub through: Option<u32>,
+    pub(crate) through: Option<u32>,
 }
 
 /// One allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     /// 0 in a vramp trace.
-    pub address: u64,
+    pub(crate) address: u64,
     /// The size asked for.
     pub bytes: u64,
     /// Who asked for it.
@@ -66,14 +66,14 @@ pub struct Journal {
     /// The time of each change in microseconds, from any origin. Empty unless all have one.
     pub micros: Vec<u64>,
     /// What the allocator holds after the last change, if the file says.
-    pub segments: Vec<Range<u64>>,
+    pub(crate) segments: Vec<Range<u64>>,
     /// No two are alike.
     pub sites: Vec<Site>,
 }
 
 impl Journal {
     /// The journal of a vramp trace. A buffer's site is the first operation that uses it.
-    pub fn of(trace: &Trace) -> Journal {
+    pub(crate) fn of(trace: &Trace) -> Journal {
         let mut scribe = Scribe::default();
         let mut sites = vec![None; trace.operations.len()];
         for event in &trace.events {

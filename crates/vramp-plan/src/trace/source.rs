@@ -8,7 +8,7 @@ use super::ReadError;
 use super::limits::{MAX_ROW_BYTES, MAX_UNPACKED_BYTES};
 
 /// A file of any kind, unpacked if it is gzipped, whose start can be looked at before it is read.
-/// It fails past [`MAX_UNPACKED_BYTES`].
+/// It fails past `MAX_UNPACKED_BYTES`.
 pub struct Unpacked<'a> {
     input: Peeked<Source<'a>>,
 }
@@ -20,7 +20,7 @@ impl<'a> Unpacked<'a> {
         Ok(Unpacked { input: Peeked::new(source, MAX_ROW_BYTES)? })
     }
 
-    /// The first [`MAX_ROW_BYTES`], or all of a shorter file.
+    /// The first `MAX_ROW_BYTES`, or all of a shorter file.
     pub fn start(&self) -> &[u8] {
         self.input.head()
     }

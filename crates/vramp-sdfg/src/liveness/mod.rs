@@ -66,7 +66,7 @@ pub struct Peak {
 
 impl Buffer {
     /// The steps in which it counts.
-    pub fn steps(&self, measure: Measure) -> Range<usize> {
+    pub(crate) fn steps(&self, measure: Measure) -> Range<usize> {
         match measure {
             Measure::Live => self.live.clone(),
             Measure::Allocated => self.allocated.clone(),

@@ -38,7 +38,7 @@ impl<'a> Reader<'a> {
         if path.len() > MAX_PATH_BYTES {
             return Err(self.past_limit(at, "the length of a nested graph's path", MAX_PATH_BYTES));
         }
-        let mut graph = Graph { name, path, parent, in_map, ..Graph::default() };
+        let mut graph = Graph { name, path, in_map, ..Graph::default() };
         graph.arrays = self.descriptors(attributes._arrays, 0)?;
         for (index, array) in graph.arrays.iter().enumerate() {
             if graph.by_name.insert(array.name.clone(), index).is_some() {

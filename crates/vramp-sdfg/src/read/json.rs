@@ -93,7 +93,6 @@ pub struct Movement {
     pub data: Option<String>,
     pub subset: Option<Subset>,
     pub other_subset: Option<Subset>,
-    pub volume: Option<Text>,
     pub dynamic: bool,
     pub wcr: Option<IgnoredAny>,
     pub condition: Option<Text>,

@@ -20,7 +20,7 @@ use crate::{Error, Result, Sdfg};
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Whether a file that starts so, once unpacked, is for [`read`]: whether it is a JSON object.
-pub fn is_sdfg(unpacked_start: &[u8]) -> bool {
+fn is_sdfg(unpacked_start: &[u8]) -> bool {
     let start = unpacked_start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(unpacked_start);
     start.trim_ascii_start().starts_with(b"{")
 }

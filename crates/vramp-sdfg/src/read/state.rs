@@ -102,7 +102,6 @@ impl<'a> Reader<'a> {
             data,
             subset: moved.subset.and_then(Subset::into_ranges),
             other_subset: moved.other_subset.and_then(Subset::into_ranges),
-            volume: moved.volume.map(|text| text.0),
             dynamic: moved.dynamic,
             wcr: moved.wcr.is_some(),
         });

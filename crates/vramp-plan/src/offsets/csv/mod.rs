@@ -9,16 +9,17 @@ use std::io::Read;
 
 use self::header::Header;
 use self::rows::Rows;
-use super::{Lifetime, MAX_BUFFERS, Problem};
+use super::problem::MAX_BUFFERS;
+use super::{Lifetime, Problem};
 use crate::size::Bytes;
 use crate::trace::ReadError;
 use crate::trace::spreadsheet::Lines;
 
 /// The most text that a table may hold.
-pub const MAX_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_BYTES: u64 = 256 << 20;
 
 /// The most lines in a table, empty ones included.
-pub const MAX_LINES: u64 = 4 * MAX_BUFFERS as u64;
+pub(crate) const MAX_LINES: u64 = 4 * MAX_BUFFERS as u64;
 
 /// What a file holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
