@@ -41,7 +41,7 @@ pub struct Device {
     /// What it runs on.
     pub kind: Kind,
     /// Whether another device is the first on its GPU, so that a preload knows nothing of this one.
-    pub is_further: bool,
+    pub(crate) is_further: bool,
     pub(crate) streams: Streams,
 }
 
@@ -53,7 +53,7 @@ fn find(is_wanted: impl Fn(&Device) -> bool) -> Option<&'static Device> {
 
 impl Device {
     /// Lets this device and `other` copy straight from each other, and tells whether they can.
-    pub fn connect(&self, other: &Device) -> Result<bool> {
+    pub(crate) fn connect(&self, other: &Device) -> Result<bool> {
         // A driver limits a GPU's peers, and copies through the host still work.
         Ok(match (&self.kind, &other.kind) {
             (Kind::Cuda { ordinal: a, gpu: first }, Kind::Cuda { ordinal: b, gpu: second }) if a != b => {
@@ -103,7 +103,7 @@ fn locate(device: c_int) -> Result<(u32, Option<u32>)> {
 }
 
 /// The device with this number, started if need be.
-pub fn get(device: c_int) -> Result<&'static Device> {
+pub(crate) fn get(device: c_int) -> Result<&'static Device> {
     static STARTING: Mutex<()> = Mutex::new(());
     let known = || find(|known| known.number as c_int == device);
     if let Some(device) = known() {
@@ -180,12 +180,12 @@ fn is_cpu(runtime: &Runtime) -> bool {
 }
 
 /// The runtimes of the back end in use that have started, through this interface or not.
-pub fn started() -> Result<Vec<(u32, &'static Runtime)>> {
+pub(crate) fn started() -> Result<Vec<(u32, &'static Runtime)>> {
     Ok(if setup::backend()? == Backend::Cuda { on_gpus(host::get().started()) } else { alone::started() })
 }
 
 /// The device whose heap `address` is in, if there is one.
-pub fn owner_of(address: Addr) -> Result<Option<&'static Device>> {
+pub(crate) fn owner_of(address: Addr) -> Result<Option<&'static Device>> {
     let owns = |runtime: &Runtime| runtime.heap().contains(&address);
     if let Some(device) = find(|device| owns(device.runtime)) {
         return Ok(Some(device));

@@ -11,9 +11,9 @@
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
     /// The same for all work of this kind.
-    pub key: u64,
+    pub(crate) key: u64,
     /// Whether the call that queues the work also waits for it.
-    pub blocks: Blocks,
+    pub(crate) blocks: Blocks,
     /// Whether it runs kernels, which may follow any pointer.
     pub runs_code: bool,
     name: Name,
@@ -78,7 +78,7 @@ impl Operation {
     }
 
     /// Its name, which may cost a driver call.
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         match self.name {
             Name::Fixed(name) => name.to_owned(),
             // SAFETY: the caller of `looked_up` vouches for this call.

@@ -14,7 +14,7 @@ use vramp_device::graphs::{Template, Topology};
 use crate::{Operation, Queue, Result, Runtime, Use};
 
 /// The cap on a device's cache, unless the user sets one.
-pub const DEFAULT_CAP: u64 = 512 << 20;
+pub(crate) const DEFAULT_CAP: u64 = 512 << 20;
 
 /// Captured work, for [`Runtime::launch_graph`].
 pub struct Graph {
