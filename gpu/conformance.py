@@ -5,7 +5,6 @@ import os
 import shutil
 import site
 import sys
-from concurrent.futures import Future
 from pathlib import Path
 
 import mpi
@@ -42,7 +41,7 @@ def find_nvrtc() -> Path:
     raise Failure(f"NVRTC is neither in {toolkit} nor in a wheel; install it")
 
 
-class Checks(mpi.Checks):
+class Checks:
     """The thin library builds while the suite runs on CUDA."""
 
     def __init__(self, args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
@@ -100,10 +99,9 @@ class Checks(mpi.Checks):
         program = str(self._launcher.scratch / "cases")
         flags = ["-O2", "-DON_HIP", f"-iquote{mpi.CASES}", f"-I{self._args.hip_include}"]
         flags += [f"-L{self._thin}", f"-Wl,-rpath,{self._thin}", "-lamdhip64", "-ldl", "-lm", "-o", program]
-        self._launcher.child(["mpicc", *map(str, sorted(mpi.CASES.glob("*.c"))), *flags]).finish(90)
-        self._builds = {"cases": Future()}
-        self._builds["cases"].set_result(program)
-        self._cases("mpi", 3, MPI_GROUPS, (), **self._on_hip)
+        self._launcher.child(["mpicc", *map(str, mpi.CASE_SOURCES), *flags]).finish(90)
+        jobs = mpi.Jobs(self._args, self._launcher, self._report)
+        jobs.cases("mpi", program, 3, MPI_GROUPS, (), **self._on_hip)
 
 
 def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:

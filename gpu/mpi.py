@@ -19,53 +19,42 @@ from harness.script import run_script
 
 PARTS = ("allreduce", "host", "kernels", "cases", "paged", "ordering", "mpi4py")
 CASES = FOLDER.parent / "crates/vramp-mpi/tests/cases"
+CASE_SOURCES = sorted(CASES.glob("*.c"))
 CALLS = ("reductions", "point_to_point", "datatypes", "collectives", "large_reductions", "same_bits")
 MODULES = ("p2p_buf", "p2p_buf_matched", "cco_buf", "cco_nb_buf", "cco_ngh_buf", "cco_vec", "cco_nb_vec")
 MPIRUN = ("--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1")
 CUDA_AWARE = ("--mca", "opal_cuda_support", "1", "--mca", "btl", "self,sm")
 HOST_PATH = {"VRAMP_MPI_IPC": "0"}
+PAGED_FLAGS, PAGED_ENV = ("--vram", "64MiB", "--host", "1GiB"), {"FILLER_MIB": "64"}
 
 
-class Checks:
-    """Each of `PARTS` is a method. Programs build together, before anything is timed."""
+def nvcc(launcher: Launcher, name: str, *arguments: object) -> str:
+    program = str(launcher.scratch / name)
+    launcher.child(["nvcc", "-O2", *map(str, arguments), "-o", program]).finish(90)
+    return program
+
+
+def build(launcher: Launcher, name: str, sources: list[Path], prefix: Path | None = None) -> str:
+    """Builds a program for the MPI at `prefix`, or else for that of `mpicc`."""
+
+    def ask(what: str) -> list[str]:
+        return launcher.child(["mpicc", f"--showme:{what}"]).output(30).split()
+
+    headers = [f"{prefix}/include"] if prefix else ask("incdirs")
+    libraries = [f"{prefix}/lib"] if prefix else ask("libdirs")
+    flags = ["-DON_CUDA", f"-Xcompiler=-iquote{CASES}", "-Xlinker=--allow-shlib-undefined"]
+    flags += [f"-I{path}" for path in headers]
+    flags += [flag for path in libraries for flag in (f"-L{path}", f"-Xlinker=-rpath,{path}")]
+    return nvcc(launcher, name, *sources, *flags, "-lmpi", "-ldl")
+
+
+class Jobs:
+    """Starts MPI jobs, and reports on their groups of cases."""
 
     def __init__(self, args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
         self._args, self._launcher, self._report = args, launcher, report
-        self._vramp = (args.vramp, "run", "--")
-        timing = [FOLDER / "programs/mpi/timing.c", CASES / "memory.c"]
-        with ThreadPoolExecutor() as pool:
-            self._builds = {
-                "timing": pool.submit(self._with_mpi, "timing", timing),
-                "cases": pool.submit(self._with_mpi, "cases", sorted(CASES.glob("*.c"))),
-            }
-            if args.peer and "allreduce" in args.only:
-                self._builds["peer"] = pool.submit(self._with_mpi, "peer", timing, args.peer)
-            if "kernels" in args.only:
-                self._builds["reduce"] = pool.submit(self._with_vramp, "reduce")
 
-    def _nvcc(self, name: str, *arguments: object) -> str:
-        program = str(self._launcher.scratch / name)
-        self._launcher.child(["nvcc", "-O2", *map(str, arguments), "-o", program]).finish(90)
-        return program
-
-    def _with_mpi(self, name: str, sources: list[Path], prefix: Path | None = None) -> str:
-        def ask(what: str) -> list[str]:
-            return self._launcher.child(["mpicc", f"--showme:{what}"]).output(30).split()
-
-        headers = [f"{prefix}/include"] if prefix else ask("incdirs")
-        libraries = [f"{prefix}/lib"] if prefix else ask("libdirs")
-        flags = ["-DON_CUDA", f"-Xcompiler=-iquote{CASES}", "-Xlinker=--allow-shlib-undefined"]
-        flags += [f"-I{path}" for path in headers]
-        flags += [flag for path in libraries for flag in (f"-L{path}", f"-Xlinker=-rpath,{path}")]
-        return self._nvcc(name, *sources, *flags, "-lmpi", "-ldl")
-
-    def _with_vramp(self, name: str) -> str:
-        sdk = self._launcher.scratch / "sdk"
-        self._launcher.vramp("sdk", "--prefix", str(sdk)).finish(30)
-        flags = (f"-I{sdk}/include", f"-L{sdk}/lib", "-lvramp", f"-Xlinker=-rpath,{sdk}/lib")
-        return self._nvcc(name, "-std=c++17", "-arch=native", FOLDER / f"programs/cuda/{name}.cu", *flags)
-
-    def _job(
+    def start(
         self, ranks: int, *command: object, env: dict[str, str] | None = None, peer: bool = False
     ) -> Child:
         """`mpirun` has the time limit itself, so that it ends its ranks."""
@@ -79,19 +68,7 @@ class Checks:
         limits = ("--timeout", self._args.timeout, "-n", ranks)
         return self._launcher.child([*mpirun, *map(str, (*limits, *command))], env)
 
-    def _figures(self, check: str, label: str, child: Child) -> dict[str, Any]:
-        """What a timing job printed, or nothing if it failed."""
-        start = time.monotonic()
-        with self._report.attempt(check, label):
-            figures = parse_object(child.expect("{", self._args.timeout + 5), label)
-            child.finish(10)
-            if figures.pop("correct") is not True:
-                raise Failure("its result is wrong", str(figures))
-            self._report.outcome(Outcome(label, time.monotonic() - start, figures))
-            return figures
-        return {}
-
-    def _follow(self, check: str, label: str, child: Child, groups: Sequence[str]) -> str | None:
+    def follow(self, check: str, label: str, child: Child, groups: Sequence[str]) -> str | None:
         """Reports each group as it ends. Gives the job's digest, if it prints one."""
         digest, wait = None, self._args.timeout + 5
         with self._report.attempt(check, label):
@@ -110,9 +87,61 @@ class Checks:
                 raise Failure(str(failure), child.errors[:1400]) from None
         return digest
 
+    def cases(
+        self, check: str, program: str, ranks: int, groups: Sequence[str], flags: Sequence[str], **env: str
+    ) -> None:
+        """A case's data depends on how many came before it, so both paths run the same groups."""
+        command = (self._args.vramp, "run", *flags, "--", program)
+        digests = [
+            self.follow(check, label, self.start(ranks, *command, *groups, env=env | more), groups)
+            for label, more in (("IPC", {}), ("host path", HOST_PATH))
+        ]
+        if all(digests):
+            self._report.verdict(
+                check, "both paths", "the same bits", str(digests[1]), len(set(digests)) == 1
+            )
+
+
+class Checks:
+    """Each of `PARTS` is a method. Programs build together, before anything is timed."""
+
+    def __init__(self, args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
+        self._args, self._launcher, self._report = args, launcher, report
+        self._jobs, self._vramp = Jobs(args, launcher, report), (args.vramp, "run", "--")
+        timing = [FOLDER / "programs/mpi/timing.c", CASES / "memory.c"]
+        with ThreadPoolExecutor() as pool:
+            self._builds = {
+                "timing": pool.submit(build, launcher, "timing", timing),
+                "cases": pool.submit(build, launcher, "cases", CASE_SOURCES),
+            }
+            if args.peer and "allreduce" in args.only:
+                self._builds["peer"] = pool.submit(build, launcher, "peer", timing, args.peer)
+            if "kernels" in args.only:
+                self._builds["reduce"] = pool.submit(self._with_vramp, "reduce")
+
+    def _with_vramp(self, name: str) -> str:
+        sdk = self._launcher.scratch / "sdk"
+        self._launcher.vramp("sdk", "--prefix", str(sdk)).finish(30)
+        flags = (f"-I{sdk}/include", f"-L{sdk}/lib", "-lvramp", f"-Xlinker=-rpath,{sdk}/lib")
+        return nvcc(
+            self._launcher, name, "-std=c++17", "-arch=native", FOLDER / f"programs/cuda/{name}.cu", *flags
+        )
+
+    def _figures(self, check: str, label: str, child: Child) -> dict[str, Any]:
+        """What a timing job printed, or nothing if it failed."""
+        start = time.monotonic()
+        with self._report.attempt(check, label):
+            figures = parse_object(child.expect("{", self._args.timeout + 5), label)
+            child.finish(10)
+            if figures.pop("correct") is not True:
+                raise Failure("its result is wrong", str(figures))
+            self._report.outcome(Outcome(label, time.monotonic() - start, figures))
+            return figures
+        return {}
+
     def allreduce(self) -> None:
         def times(label: str, *command: str, **how: Any) -> dict[str, Any]:
-            job = self._job(4, *command, "allreduce", self._args.mib, **how)
+            job = self._jobs.start(4, *command, "allreduce", self._args.mib, **how)
             return self._figures("allreduce", f"{label}, us by bytes", job)
 
         program = self._builds["timing"].result()
@@ -134,8 +163,8 @@ class Checks:
 
     def host(self) -> None:
         program = self._builds["timing"].result()
-        control = self._figures("host", "plain", self._job(4, program, "host"))
-        ours = self._figures("host", "vramp run", self._job(4, *self._vramp, program, "host"))
+        control = self._figures("host", "plain", self._jobs.start(4, program, "host"))
+        ours = self._figures("host", "vramp run", self._jobs.start(4, *self._vramp, program, "host"))
         for call, (ratio, micros) in ours.items():
             plain = "; plain {} x {} us".format(*control[call]) if control else ""
             self._report.verdict(
@@ -158,27 +187,18 @@ class Checks:
             self._report.verdict("kernels", subject, "0.9 x a copy; the worst and best", figure, met)
         self._report.verdict("kernels", "results", "none is wrong", str(got["wrong"]), got["wrong"] == 0)
 
-    def _cases(self, check: str, ranks: int, groups: Sequence[str], flags: Sequence[str], **env: str) -> None:
-        """A case's data depends on how many came before it, so both paths run the same groups."""
-        command = (self._args.vramp, "run", *flags, "--", self._builds["cases"].result())
-        digests = [
-            self._follow(check, label, self._job(ranks, *command, *groups, env=env | more), groups)
-            for label, more in (("IPC", {}), ("host path", HOST_PATH))
-        ]
-        if all(digests):
-            self._report.verdict(
-                check, "both paths", "the same bits", str(digests[1]), len(set(digests)) == 1
-            )
-
     def cases(self) -> None:
-        self._cases("cases", 4, ("cuda_aware", "small_table", *CALLS, "large_sample", "refusals"), ())
+        groups = ("cuda_aware", "small_table", *CALLS, "large_sample", "refusals")
+        self._jobs.cases("cases", self._builds["cases"].result(), 4, groups, ())
 
     def paged(self) -> None:
-        self._cases("paged", 3, CALLS, ("--vram", "64MiB", "--host", "1GiB"), FILLER_MIB="64")
+        self._jobs.cases("paged", self._builds["cases"].result(), 3, CALLS, PAGED_FLAGS, **PAGED_ENV)
 
     def ordering(self) -> None:
-        job = self._job(2, *self._vramp, sys.executable, "-m", "mpi4py", FOLDER / "programs/mpi/ordering.py")
-        self._follow("ordering", "after a kernel", job, ["ordering"])
+        job = self._jobs.start(
+            2, *self._vramp, sys.executable, "-m", "mpi4py", FOLDER / "programs/mpi/ordering.py"
+        )
+        self._jobs.follow("ordering", "after a kernel", job, ["ordering"])
 
     def mpi4py(self) -> None:
         args = self._args
@@ -190,8 +210,10 @@ class Checks:
                 FOLDER / "programs/mpi/mpi4py_suite.py",
                 args.mpi4py_tests,
             )
-            job = self._job(2, *self._vramp, *suite, args.arrays, args.typecodes, args.tests, *args.modules)
-            self._follow("mpi4py", args.arrays, job, args.modules)
+            job = self._jobs.start(
+                2, *self._vramp, *suite, args.arrays, args.typecodes, args.tests, *args.modules
+            )
+            self._jobs.follow("mpi4py", args.arrays, job, args.modules)
 
 
 def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:

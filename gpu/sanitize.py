@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import mpi
 from harness import FOLDER
 from harness.child import Failure
 from harness.launcher import Launcher
@@ -48,6 +49,7 @@ CASES = {
     "tasks": Case("memcheck", "tasks"),
     "graph-cache": Case("memcheck", "graph_cache", ("--quick",)),
     "reduce": Case("memcheck", "reduce", ("--quick",)),
+    "datatypes": Case("memcheck", "cases", ("datatypes",), mpi.PAGED_FLAGS),
     "demo-races": Case("racecheck", "vramp", DEMO),
     "demo-barriers": Case("synccheck", "vramp", DEMO),
     "reduce-races": Case("racecheck", "reduce", ("--quick",)),
@@ -88,6 +90,8 @@ class Runs:
     def _build(self, name: str) -> str:
         if name == "vramp":
             return str(shutil.which(self._args.vramp))
+        if name == "cases":
+            return mpi.build(self._launcher, name, mpi.CASE_SOURCES)
         binary, sdk = str(self._launcher.scratch / name), self._sdk
         command = ["nvcc", "-std=c++17", "-O2", "-lineinfo", "-arch=native", "-o", binary]
         command += [str(FOLDER / f"programs/cuda/{name}.cu")]
@@ -102,6 +106,10 @@ class Runs:
         checker += ["--target-processes", "all", "--error-exitcode", str(FOUND_ERRORS), "--print-limit", "5"]
         # vramp asks the driver things that it may refuse, and the programs misuse it on purpose.
         checker += ["--report-api-errors", "no"]
+        if case.program == "cases":
+            filler = [f"{name}={value}" for name, value in mpi.PAGED_ENV.items()]
+            limits = ["--timeout", str(self._args.timeout), "-n", "1"]
+            checker = ["env", *filler, "mpirun", *mpi.MPIRUN, *limits, *checker]
         program = [self._builds[case.program].result(), *case.arguments]
         if case.run_flags is None:
             return [*checker, *program]
