@@ -7,8 +7,7 @@ import shutil
 import statistics
 import sys
 import tempfile
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -36,7 +35,6 @@ class Checks:
 
     def __init__(self, args: argparse.Namespace, launcher: Launcher, report: Report, folder: Path) -> None:
         self._launcher, self._report, self._folder = launcher, report, folder
-        self._lock = threading.Lock()
         self.weights = folder / "weights.safetensors"
         # The package finds the library through the command.
         (launcher.scratch / "bin").mkdir()
@@ -57,42 +55,30 @@ class Checks:
         prefix = [] if vramp is None else [str(self._vramp), "run", *vramp, "--"]
         return self._launcher.child([*prefix, *command], self._env | env)
 
-    def attempt(self, part: str, subject: str, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except (Failure, OSError) as error:
-            with self._lock:
-                self._report.failure(
-                    part, subject, error if isinstance(error, Failure) else Failure(str(error))
-                )
-
     def ask(self, part: str, subject: str, child: Child, line: str = "go") -> list[float]:
         """Lets a program do a step, and reports its findings as they come. Gives the step's figures."""
-        figures: list[float] = []
-
-        def listen() -> None:
+        with self._report.attempt(part, subject):
             child.send(line)
             while "figures" not in (finding := self._hear(child, self._launcher.timeout)):
                 if finding:
-                    with self._lock:
-                        self._report.verdict(part, subject, **finding)
-            figures.extend(finding["figures"])
-
-        self.attempt(part, subject, listen)
-        return figures
+                    self._report.verdict(part, subject, **finding)
+            return list(finding["figures"])
+        return []
 
     @staticmethod
     def _hear(child: Child, timeout: float) -> dict[str, Any]:
         return dict(json.loads(child.expect(MARK, timeout).removeprefix(MARK)))
 
     def await_imports(self, part: str, subject: str, child: Child) -> None:
-        self.attempt(part, subject, lambda: self._hear(child, IMPORT_TIMEOUT))
+        with self._report.attempt(part, subject):
+            self._hear(child, IMPORT_TIMEOUT)
 
     def run(self, part: str, subject: str, child: Child) -> list[float]:
         """Has a program that stands ready do its one step and end."""
         figures = self.ask(part, subject, child) if child.status is None else []
         if child.status is None:
-            self.attempt(part, subject, lambda: child.finish(self._launcher.timeout))
+            with self._report.attempt(part, subject):
+                child.finish(self._launcher.timeout)
         return figures
 
     def c_program(self) -> None:
@@ -103,13 +89,9 @@ class Checks:
         command += [f"-I{sdk}/include", f"-L{sdk}/lib", "-lvramp", f"-Xlinker=-rpath,{sdk}/lib"]
         self._launcher.child(command).finish(timeout)
         for subject, flags in (("alone", None), ("vramp run", [])):
-
-            def run(subject: str = subject, flags: Sequence[str] | None = flags) -> None:
+            with self._report.attempt("c", subject):
                 said = self._child(["env", "-C", str(self._folder), binary], flags, {}).output(timeout)
-                with self._lock:
-                    self._report.verdict("c", subject, "library.cu passes", said, said == "passed")
-
-            self.attempt("c", subject, run)
+                self._report.verdict("c", subject, "library.cu passes", said, said == "passed")
 
     def compare_loads(self, loaders: list[tuple[str, Child]]) -> None:
         seconds: dict[str, list[list[float]]] = {"vramp": [], "safetensors": []}
@@ -159,9 +141,13 @@ def measure_in(folder: Path, args: argparse.Namespace, launcher: Launcher, repor
         if part != "lazy" or not written.exception():
             checks.run(part, subject, child)
 
+    def c_program() -> None:
+        with report.attempt("c", "build"):
+            checks.c_program()
+
     try:
         tasks = [pool.submit(run, *one) for one in untimed]
-        tasks += [pool.submit(checks.attempt, "c", "build", checks.c_program)] if "c" in only else []
+        tasks += [pool.submit(c_program)] if "c" in only else []
         for subject, child in (*loaders, *readers):
             checks.await_imports("imports", subject, child)
         for task in tasks:

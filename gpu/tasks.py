@@ -32,18 +32,15 @@ class Checks:
 
     def _run(self, check: str, label: str, *command: object, env: Mapping[str, str] | None = None) -> Outcome:
         """Runs a program that prints a JSON object with `correct` in it. A failure is reported as a miss."""
-        outcome, start = Outcome(label, 0), time.monotonic()
-        try:
+        start = time.monotonic()
+        with self._report.attempt(check, label):
             child = self._launcher.child(list(map(str, command)), env)
-            outcome.result = parse_object(child.output(self._launcher.timeout), label)
-            if outcome.result.get("correct") is not True:
-                raise Failure("its result is wrong", str(outcome.result))
-        except (Failure, OSError) as error:
-            outcome.error, outcome.stderr_tail = str(error), getattr(error, "tail", "")
-        outcome.seconds = time.monotonic() - start
-        self._report.outcome(outcome)
-        self._report.all_ran(check, label, outcome)
-        return outcome
+            result = parse_object(child.output(self._launcher.timeout), label)
+            if result.get("correct") is not True:
+                raise Failure("its result is wrong", str(result))
+            self._report.outcome(outcome := Outcome(label, time.monotonic() - start, result))
+            return outcome
+        return Outcome(label, time.monotonic() - start, error="it failed")
 
     def _example(self, check: str, label: str, name: str, *flags: object) -> Outcome:
         command = (self._args.examples / name, "--json", *flags)

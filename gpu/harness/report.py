@@ -3,6 +3,7 @@
 import contextlib
 import json
 import textwrap
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -56,7 +57,10 @@ def read_outcomes(file: str) -> list[Outcome]:
 
 
 class Report:
-    """The file is whole after every entry, so a script that is killed leaves what it had."""
+    """The file is whole after every entry, so a script that is killed leaves what it had.
+
+    Any thread may add entries.
+    """
 
     def __init__(self, file: Path, earlier: Sequence[Outcome] = ()) -> None:
         self._earlier = {outcome.label: outcome for outcome in earlier}
@@ -65,6 +69,7 @@ class Report:
         self._outcomes: list[Outcome] = []
         self._verdicts: list[Verdict] = []
         self._complete = False
+        self._lock = threading.Lock()
         self.machine: dict[str, Any] = {}
         file.parent.mkdir(parents=True, exist_ok=True)
         self._add("started")
@@ -87,8 +92,9 @@ class Report:
         self._add(text.rstrip())
 
     def verdict(self, check: str, subject: str, target: str, figure: str, met: bool | None) -> None:
-        self._verdicts.append(Verdict(check, subject, target, figure, met))
-        self._add(f"{self._verdicts[-1].mark} {check} {subject}: {target}: {figure}")
+        verdict = Verdict(check, subject, target, figure, met)
+        self._verdicts.append(verdict)
+        self._add(f"{verdict.mark} {check} {subject}: {target}: {figure}")
 
     def note(self, check: str, subject: str, name: str, figure: str) -> None:
         """Records a figure that has no target."""
@@ -141,15 +147,16 @@ class Report:
         return complete and met == len(judged) > 0
 
     def _add(self, text: str) -> None:
-        seconds = round(time.monotonic() - self._start, 1)
-        print(f"[{seconds:5.1f} s] {text}", flush=True)
-        document = {
-            "complete": self._complete,
-            "seconds": seconds,
-            "machine": self.machine,
-            "verdicts": [asdict(verdict) for verdict in self._verdicts],
-            "runs": [asdict(outcome) for outcome in self._outcomes],
-        }
-        draft = self._file.with_suffix(".part")
-        draft.write_text(json.dumps(document, indent=1) + "\n")
-        draft.replace(self._file)
+        with self._lock:
+            seconds = round(time.monotonic() - self._start, 1)
+            print(f"[{seconds:5.1f} s] {text}", flush=True)
+            document = {
+                "complete": self._complete,
+                "seconds": seconds,
+                "machine": self.machine,
+                "verdicts": [asdict(verdict) for verdict in self._verdicts],
+                "runs": [asdict(outcome) for outcome in self._outcomes],
+            }
+            draft = self._file.with_suffix(".part")
+            draft.write_text(json.dumps(document, indent=1) + "\n")
+            draft.replace(self._file)
