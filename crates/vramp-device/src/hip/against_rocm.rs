@@ -23,6 +23,7 @@ fn rocm() -> Option<PathBuf> {
 const PLAIN: &str = r"
 #define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>
+#include <hip/hiprtc.h>
 #include <cstddef>
 #include <type_traits>
 template <size_t BYTES> struct Word;
@@ -35,9 +36,11 @@ template <class T> struct Plain<T *> { using Type = To<typename Plain<std::remov
 #define OPAQUE(pointer) template <> struct Plain<pointer> { using Type = Word<8>; };
 OPAQUE(void *) OPAQUE(const void *) OPAQUE(hipStream_t) OPAQUE(hipEvent_t) OPAQUE(hipGraph_t) OPAQUE(hipGraphNode_t)
 OPAQUE(hipGraphExec_t) OPAQUE(hipModule_t) OPAQUE(hipFunction_t) OPAQUE(hipMemGenericAllocationHandle_t)
-template <class... Wanted> struct Takes {
+OPAQUE(hiprtcProgram)
+static_assert(sizeof(hipError_t) == 4 && sizeof(hiprtcResult) == 4);
+template <class Status, class... Wanted> struct Takes {
     template <class... Given, std::enable_if_t<std::is_same_v<void(Wanted *...), void(typename Plain<Given>::Type *...)>, int> = 0>
-    static constexpr bool fits(hipError_t (*)(Given...)) { return true; }
+    static constexpr bool fits(Status (*)(Given...)) { return true; }
 };
 // The default streams are casts to this, which must give numbers from here on.
 #define hipStream_t size_t
@@ -74,11 +77,12 @@ fn claims(major: u32) -> Vec<String> {
     // ROCm 6 has no host locations, and refuses this one.
     let constants = CONSTANTS.iter().filter(|(name, _)| major > 6 || *name != "hipMemLocationTypeHostNuma");
     let constants = constants.map(|(name, value)| format!("({name}) == {value}"));
-    let functions = RUNTIME_FUNCTIONS.iter().map(|(name, parameters)| {
-        format!(
-            "Takes<{}>::fits({name})",
-            parameters.iter().map(|it| plain(it)).collect::<Vec<_>>().join(", ")
-        )
+    let libraries = [("hipError_t", RUNTIME_FUNCTIONS), ("hiprtcResult", COMPILER_FUNCTIONS)];
+    let functions = libraries.into_iter().flat_map(|(status, functions)| {
+        functions.iter().map(move |(name, parameters)| {
+            let parameters: String = parameters.iter().map(|it| format!(", {}", plain(it))).collect();
+            format!("Takes<{status}{parameters}>::fits({name})")
+        })
     });
     (constants.chain(functions))
         .chain([format!("HIP_VERSION_MAJOR == {major} && HIP_VERSION >= {}", super::OLDEST_VERSION)])
@@ -114,13 +118,15 @@ fn the_bindings_match_the_headers_of_rocm_6_and_7() {
     for major in [6, 7] {
         let mut source = PLAIN.to_owned();
         // A macro would mean that the symbol has another name.
-        source.extend(
-            RUNTIME_FUNCTIONS.iter().map(|(name, _)| format!("#ifdef {name}\n#error {name}\n#endif\n")),
-        );
+        let functions = RUNTIME_FUNCTIONS.iter().chain(COMPILER_FUNCTIONS);
+        source.extend(functions.map(|(name, _)| format!("#ifdef {name}\n#error {name}\n#endif\n")));
         source.extend(claims(major).iter().map(|claim| format!("static_assert({claim});\n")));
         let mut compiler = Command::new("c++")
             .args(["-std=c++17", "-fsyntax-only", "-w", "-D__HIP_PLATFORM_AMD__", "-xc++", "-", "-I"])
             .arg(rocm.join(format!("{major}/include")))
+            // Only ROCm 6's headers come with a hiprtc.h.
+            .arg("-I")
+            .arg(rocm.join("6/include"))
             .stdin(Stdio::piped())
             .spawn()
             .unwrap();

@@ -29,7 +29,7 @@ pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Vec<u8>> {
     let target = c_string(format!("--offload-arch={architecture}"));
     let options = [&target, c"-std=c++17", c"-O3", c"-ffp-contract=off"].map(|option| option.as_ptr());
     let (mut program, mut len, mut bytes) = (0, 0, Vec::new());
-    let done = |status| if status == 0 { Ok(()) } else { Err(status) };
+    let done = |status| if status == sys::COMPILER_SUCCESS { Ok(()) } else { Err(status) };
     // SAFETY: the arguments are C strings that outlive the calls, and each buffer has the size asked for.
     let outcome = unsafe {
         done(sys::hiprtcCreateProgram(&mut program, source.as_ptr(), name.as_ptr(), 0, null(), null()))
@@ -41,7 +41,7 @@ pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Vec<u8>> {
                             bytes = vec![0; len];
                             done(sys::hiprtcGetCode(program, bytes.as_mut_ptr().cast()))
                         });
-                if outcome.is_err() && sys::hiprtcGetProgramLogSize(program, &mut len) == 0 {
+                if outcome.is_err() && done(sys::hiprtcGetProgramLogSize(program, &mut len)).is_ok() {
                     bytes = vec![0; len + 1];
                     sys::hiprtcGetProgramLog(program, bytes.as_mut_ptr().cast());
                 }

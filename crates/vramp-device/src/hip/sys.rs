@@ -53,6 +53,8 @@ constants! {
     NODE_CHILD: u32 = 4, "hipGraphNodeTypeGraph";
     NODE_EMPTY: u32 = 5, "hipGraphNodeTypeEmpty";
     UPDATE_SUCCESS: u32 = 0, "hipGraphExecUpdateSuccess";
+
+    COMPILER_SUCCESS: Status = 0, "HIPRTC_SUCCESS";
 }
 
 #[repr(C)]
