@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "below.h"
+#include "flaws.h"
 
 // The stand-in has only the first version, which later headers rename.
 #undef cuEventElapsedTime
@@ -37,6 +38,8 @@ static CUresult describe(Pointer *found, CUdeviceptr at) {
 #define ENTRY(hip, cuda) {#hip, (uintptr_t)cuda},
 
 const Entry hip_below[] = {
+    // Of two entries with one name, the first counts.
+    ENTRY(hipMemMap, flawed_map)
     STATUSES(ENTRY) CONSTANTS(ENTRY) CALLS(ENTRY)
     ENTRY(hipSetDevice, set_device)
     ENTRY(hipPointerGetAttributes, describe)
@@ -59,7 +62,7 @@ const Entry hip_below[] = {
         CUmemAccessDesc access = {properties(place).location, (CUmemAccess_flags)place.flags};
         return cuMemSetAccess(start, len, &access, 1);
     })
-    ENTRY(hipMemcpyAsync, cuMemcpyAsync)
+    ENTRY(hipMemcpyAsync, flawed_copy)
     OWN(hipGraphGetEdges, [](CUgraph graph, CUgraphNode *from, CUgraphNode *to, size_t *count) {
         return cuGraphGetEdges_v2(graph, from, to, nullptr, count);
     })

@@ -1,5 +1,8 @@
 //! Events, inside and outside stream captures.
 
+use std::sync::LazyLock;
+use std::time::Duration;
+
 use vramp_device::cpu::{Mark, Stamp};
 
 use crate::abi::{Handle, Out};
@@ -7,6 +10,9 @@ use crate::driver::{self, Driver, lock, new_handle, stale};
 use crate::status::{Result, Status, require};
 
 const DISABLE_TIMING: u32 = 2;
+const QUERY_WAIT: Duration = Duration::from_millis(200);
+
+static QUERIES_WAIT: LazyLock<bool> = LazyLock::new(|| std::env::var_os("STANDIN_QUERIES_WAIT").is_some());
 
 #[derive(Clone)]
 enum Recorded {
@@ -95,9 +101,9 @@ entry_points! {
 
     #[since(2000)]
     fn cuEventQuery(event: Handle) {
-        let mut driver = lock()?;
-        let (device, mark) = driver.observe(event)?;
-        driver.readiness(device, mark.is_none_or(|mark| mark.is_reached()))
+        let (device, mark) = lock()?.observe(event)?;
+        let is_reached = mark.is_none_or(|mark| mark.is_reached() || (*QUERIES_WAIT && mark.wait_for(QUERY_WAIT)));
+        lock()?.readiness(device, is_reached)
     }
 
     #[since(2000)]

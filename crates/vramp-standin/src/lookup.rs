@@ -24,6 +24,7 @@ const MODULES: &[&[Entry]] = &[
     graph::executable::ENTRIES,
     graph::memory::ENTRIES,
     graph::nodes::ENTRIES,
+    crate::ipc::ENTRIES,
     kernel::ENTRIES,
     memset::ENTRIES,
     crate::peer::ENTRIES,

@@ -1,5 +1,4 @@
-//! Managed memory and arrays, as far as they take VRAM, and IPC calls that refuse everything. An
-//! array's handle is its block's address.
+//! Managed memory and arrays, as far as they take VRAM. An array's handle is its block's address.
 
 use vramp_device::{Addr, Tier};
 
@@ -19,26 +18,7 @@ struct Shape {
     channels: u32,
 }
 
-/// `CUipcMemHandle`.
-#[repr(C)]
-struct IpcHandle([u8; 64]);
-
 entry_points! {
-    #[since(4010)]
-    fn cuIpcGetMemHandle(_handle: Out<IpcHandle>, _start: Addr) {
-        Err(Status::NotSupported)
-    }
-
-    #[since(11000)]
-    fn cuIpcOpenMemHandle_v2(_start: Out<Addr>, _handle: IpcHandle, _flags: u32) {
-        Err(Status::InvalidValue)
-    }
-
-    #[since(4010)]
-    fn cuIpcCloseMemHandle(_start: Addr) {
-        Err(Status::InvalidValue)
-    }
-
     #[since(6000)]
     fn cuMemAllocManaged(start: Out<Addr>, len: u64, flags: u32) {
         require(matches!(flags, 1 | 2))?;

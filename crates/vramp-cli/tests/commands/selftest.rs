@@ -3,10 +3,7 @@
 use std::process::Command;
 
 use crate::common::{LIBRARIES, succeed};
-use crate::machine::{Machine, assert_refused, ends, ends_with_json};
-
-/// The stand-ins cannot share memory.
-const NO_IPC: &str = "sharing: another process";
+use crate::machine::{Machine, assert_one_line, assert_refused, ends, ends_with_json};
 
 #[track_caller]
 fn assert_passes(command: &mut Command, backend: &str, skipped: &[&str]) {
@@ -34,23 +31,51 @@ fn the_cpu_passes_and_says_what_it_lacks() {
 
 #[test]
 fn cuda_passes_on_its_stand_in() {
-    assert_passes(&mut Machine::new().vramp_on_standin(1 << 30, &["selftest"]), "cuda", &[NO_IPC]);
+    assert_passes(&mut Machine::new().vramp_on_standin(1 << 30, &["selftest"]), "cuda", &[]);
 }
 
-#[test]
-fn hip_passes_on_its_stand_in_as_rocm_7_and_as_rocm_6() {
+/// A machine that has the stand-in for HIP, if that can be built.
+fn machine_with_hip() -> Option<Machine> {
     let (Ok(hip), Ok(cuda)) = (std::env::var("VRAMP_TEST_HIP"), std::env::var("VRAMP_TEST_CUDA_INCLUDE"))
     else {
-        return eprintln!("skipped: the stand-in needs the headers that scripts/test.sh fetches");
+        eprintln!("skipped: the stand-in needs the headers that scripts/test.sh fetches");
+        return None;
     };
     let machine = Machine::new();
     let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../vramp-standin/hip/build.sh"));
     build.arg(machine.path("")).arg(format!("{hip}/7/include:{hip}/6/include")).arg("standin");
     succeed(build.arg(LIBRARIES.join("libcuda.so.1")).arg(cuda.split(':').next().unwrap()));
+    Some(machine)
+}
+
+#[test]
+fn hip_passes_on_its_stand_in_as_rocm_7_and_as_rocm_6() {
+    let Some(machine) = machine_with_hip() else { return };
     let no_export = "sharing: exported frames";
-    assert_passes(&mut machine.vramp(&["selftest"]), "hip", &[no_export, NO_IPC]);
-    let lacks = ["memory: host frames in place of VRAM", no_export, NO_IPC, "runtime: oversize launches"];
+    assert_passes(&mut machine.vramp(&["selftest"]), "hip", &[no_export]);
+    let lacks = ["memory: host frames in place of VRAM", no_export, "runtime: oversize launches"];
     assert_passes(machine.vramp(&["selftest", "--backend=hip"]).env("STANDIN_ROCM_6", "1"), "hip", &lacks);
+}
+
+#[test]
+fn hip_refuses_a_device_whose_virtual_memory_breaks_a_rule() {
+    let Some(machine) = machine_with_hip() else { return };
+    for (flaw, cause) in [
+        ("no_mappings", "hipMemMap"),
+        ("lost_copies", "a new mapping does not keep what is written to it"),
+        ("private_aliases", "two mappings of one frame show different bytes"),
+        ("stale_mappings", "an address that is mapped anew does not show its new frame"),
+        ("lost_alias_writes", "a write through one mapping of a frame does not reach the other"),
+    ] {
+        // `assert_refused` would take the device's name, before a colon, for the stand-in's own complaint.
+        let ended =
+            machine.vramp(&["selftest", "--backend=hip"]).env("STANDIN_HIP_FLAW", flaw).output().unwrap();
+        let err = String::from_utf8(ended.stderr).unwrap();
+        assert!(ended.status.code() == Some(1) && ended.stdout.is_empty(), "{flaw}: {err}");
+        for words in ["virtual memory, which vramp needs, does not work on", cause, "try a newer ROCm"] {
+            assert_one_line(&err, words);
+        }
+    }
 }
 
 #[test]
