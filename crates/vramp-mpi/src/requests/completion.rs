@@ -97,7 +97,12 @@ unsafe fn complete(
                 let code = if is_in_status { *((status + mpi.error_offset) as *const i32) } else { code };
                 is_done = is_gone || status::has_data(mpi, code) || (is_in_status && code != mpi.err_pending);
                 if is_done {
-                    stored = stored.and(entry.finish(mpi, status, code));
+                    let this = entry.finish(mpi, status, code);
+                    // The request is still open, and the call that ends it must not pass over the loss.
+                    if this.is_err() && call.name.contains("get_status") {
+                        (entry.is_active, is_done) = (true, false);
+                    }
+                    stored = stored.and(this);
                 }
             }
             if !is_gone && (entry.is_persistent || !is_done) {

@@ -18,8 +18,9 @@ pub unsafe fn free(mpi: &Mpi, place: Word, native: impl FnOnce() -> Result<()>) 
     // SAFETY: the caller ensures it.
     let request = unsafe { mpi.handle_at(place, 0) };
     let Some(mut entry) = take(request) else { return native() };
-    if !entry.is_active || poll(mpi, request, &mut entry)? {
-        return native().inspect_err(|_| put(request, entry));
+    let is_done = if entry.is_active { poll(mpi, request, &mut entry) } else { Ok(true) };
+    if !matches!(is_done, Ok(false)) {
+        return is_done.and_then(|_| native()).inspect_err(|_| put(request, entry));
     }
     if entry.shadows.iter().any(|shadow| shadow.is_written()) {
         put(request, entry);

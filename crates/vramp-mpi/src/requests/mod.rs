@@ -80,14 +80,17 @@ unsafe fn any_known(mpi: &Mpi, array: Word, count: Word) -> bool {
     }
 }
 
-/// Whether a request has completed, which does not free it. If so, its shadows are stored.
+/// Whether a request has completed, which does not free it. If so, its shadows are stored, or stay to be
+/// stored if that fails.
 fn poll(mpi: &Mpi, request: Word, entry: &mut Entry) -> Result<bool> {
     let (mut is_done, mut status) = (0i32, Status::default());
     // SAFETY: the request is open, and the query only writes its results.
     unsafe {
         let outcome = native!(PMPI_Request_get_status(request, &raw mut is_done, status.address()));
         if is_done != 0 {
-            entry.finish(mpi, status.address(), Error::code_of(&outcome))?;
+            entry
+                .finish(mpi, status.address(), Error::code_of(&outcome))
+                .inspect_err(|_| entry.is_active = true)?;
         }
     }
     Ok(is_done != 0)
