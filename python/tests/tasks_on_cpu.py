@@ -75,6 +75,11 @@ def check_raw_tasks_get_addresses_and_the_users_device_number(_):
             tasks.submit(print, device=0)
 
 
+def check_the_default_is_device_0_alone(_):
+    with vramp.Tasks() as tasks, pytest.raises(vramp.InvalidError, match="device"):
+        tasks.submit(print, device=1)
+
+
 def check_callbacks_supply_host_memory(tasks):
     given, released = [], []
 

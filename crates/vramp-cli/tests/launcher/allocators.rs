@@ -85,3 +85,16 @@ fn python_gets_the_cupy_hook_and_keeps_its_own_sitecustomize() {
     assert_eq!(outcome("site", script), (format!("mine\n{report}"), "".into()));
     assert!(outcome("broken", "import cupy").1.starts_with("vramp: CuPy stays on its own pool"));
 }
+
+#[test]
+fn the_hook_is_compiled_once_even_where_python_writes_no_bytecode() {
+    let Some(python) = python() else { return };
+    let world = World::new();
+    world.write("site/mine.py", "");
+    let script = "import mine, os, sys\n\
+                  hook = os.environ['PYTHONPATH'].split(':')[0]\n\
+                  print(sys.dont_write_bytecode, os.path.exists(mine.__spec__.cached), *os.listdir(hook + '/__pycache__'))";
+    let mut command = world.run(&["--quiet", python.trim(), "-B", "-c", script]);
+    let (printed, _) = succeeds(command.env("PYTHONPATH", world.path("site")));
+    assert!(printed.starts_with("True False sitecustomize."), "{printed}");
+}
