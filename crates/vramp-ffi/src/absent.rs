@@ -75,7 +75,7 @@ pub unsafe fn before_lookup(handle: *mut c_void, name: &CStr) -> Option<()> {
     // SAFETY: the handle is open, and the name is a C string.
     unsafe {
         let path = path_of(real_dlsym()(handle, name.as_ptr()) as usize)?;
-        withdraw_from(&Library::find(path.to_str().ok()?.rsplit('/').next()?, &AtomicU64::new(0))?, handle);
+        withdraw_from(&Library::find(&path, &AtomicU64::new(0))?, handle);
     }
     Some(())
 }

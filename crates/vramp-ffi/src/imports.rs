@@ -56,7 +56,8 @@ unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut
             return 1;
         }
         let path = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
-        if path.to_bytes().rsplit(|&byte| byte == b'/').next() == Some(search.name) {
+        let file = path.to_bytes().rsplit(|&byte| byte == b'/').next();
+        if path.to_bytes() == search.name || file == Some(search.name) {
             search.found = Some((path.into(), info.dlpi_addr, items(info.dlpi_phdr, info.dlpi_phnum.into())));
         }
         search.found.is_some().into()
@@ -64,10 +65,10 @@ unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut
 }
 
 impl Library {
-    /// The loaded library whose file has this name. It does not look again while `loads_seen` says
-    /// that nothing has been loaded since.
-    pub fn find(name: &str, loads_seen: &AtomicU64) -> Option<Library> {
-        let mut search = Search { name: name.as_bytes(), loads_seen, is_first: true, found: None };
+    /// The loaded library with this path, or the first whose file has this name. It does not look again
+    /// while `loads_seen` says that nothing has been loaded since.
+    pub fn find(name: &CStr, loads_seen: &AtomicU64) -> Option<Library> {
+        let mut search = Search { name: name.to_bytes(), loads_seen, is_first: true, found: None };
         // SAFETY: `visit` takes a `Search`. Opening the library keeps it and its headers loaded.
         unsafe {
             libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast());

@@ -109,7 +109,7 @@ pub fn attach() {
     {
         return;
     }
-    let Some(library) = Library::find("libc10_cuda.so", &LOADS_SEEN) else { return };
+    let Some(library) = Library::find(c"libc10_cuda.so", &LOADS_SEEN) else { return };
     let Some((current, handle)) = library.function(CURRENT_STREAM).zip(library.function(STREAM_HANDLE))
     else {
         return;

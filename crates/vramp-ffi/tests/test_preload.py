@@ -145,6 +145,22 @@ def test_a_library_that_probes_as_it_loads_never_calls_a_cleared_reference(tmp_p
     assert run(*RUN, build(tmp_path / "probe", main, "-Wl,--no-as-needed", library))[0] == "0\n"
 
 
+def test_a_python_module_keeps_its_references_when_another_has_its_file_name(tmp_path):
+    driver = build(tmp_path / "libcuda.so.1", "int cuInit(void) { return 0; }", "-shared", "-fPIC")
+    source = """
+        extern int cuInit(void) __attribute__((weak));
+        int PyInit__C(void) { return cuInit != 0; }
+    """
+    for package, flags in (("with", ("-Wl,--no-as-needed", driver)), ("without", ())):
+        (tmp_path / package).mkdir()
+        build(tmp_path / package / "_C.so", source, "-shared", "-fPIC", *flags)
+    code = """if True:
+        from ctypes import CDLL
+        print([has() for has in [CDLL(f"./{name}/_C.so").PyInit__C for name in ("with", "without")]])
+    """
+    assert same_under_vramp(sys.executable, "-c", code, cwd=tmp_path) == "[1, 0]\n"
+
+
 def test_a_hook_is_found_once_the_driver_is_loaded_in_any_scope(tmp_path):
     driver = build(tmp_path / "libcuda.so.1", "int cuInit(void) { return 0; }", "-shared", "-fPIC")
     code = f"""if True:
