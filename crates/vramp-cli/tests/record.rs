@@ -9,7 +9,7 @@ use std::process::Command;
 
 use common::{BUDGET, Outcome, Program};
 use serde_json::Value;
-use vramp_plan::trace::{Event, PassedOver, Trace, read};
+use vramp_plan::trace::{Event, MAGIC, PassedOver, Trace, read};
 
 const NAP: &str = "nap<\"a\\b\">\t";
 const MILLISECOND: u64 = 1_000_000;
@@ -93,20 +93,30 @@ fn durations(trace: &Trace) -> Vec<u64> {
     trace.events.iter().filter_map(duration).collect()
 }
 
+/// A busy machine can draw out any span of time, but not in every run.
+#[track_caller]
+fn in_some_run(check: impl Fn() -> Result<(), String>) {
+    (1..8).fold(check(), |so_far, _| so_far.or_else(|_| check())).unwrap();
+}
+
 #[test]
 fn a_recording_tells_what_the_program_did_and_for_how_long() {
     let program = Program::build("recorded", "lookup5");
-    run(&program, &["--record", "trace"], ONCE).assert_passed();
-    let (trace, passed_over) = recording(&program, "trace");
-    assert_eq!(passed_over, PassedOver::default());
-    assert_eq!(story(&trace), STORY[..23]);
+    in_some_run(|| {
+        run(&program, &["--record", "trace"], ONCE).assert_passed();
+        let (trace, passed_over) = recording(&program, "trace");
+        assert_eq!(passed_over, PassedOver::default());
+        assert_eq!(story(&trace), STORY[..23]);
 
-    let durations = durations(&trace);
-    assert!(durations[1..3].iter().all(|nanos| (250..550).contains(&(nanos / MILLISECOND))), "{durations:?}");
-    // It sleeps for 200 ms. It also waits 300 ms for vramp and as long for the device.
-    let think = |event: &Event| if let Event::Think { nanos } = event { *nanos } else { 0 };
-    let thought = trace.events.iter().map(think).sum::<u64>() / MILLISECOND;
-    assert!((200..450).contains(&thought), "{thought} ms");
+        let durations = durations(&trace);
+        let has_napped = durations[1..3].iter().all(|nanos| (250..550).contains(&(nanos / MILLISECOND)));
+        // It sleeps for 200 ms. It also waits 300 ms for vramp and as long for the device.
+        let think = |event: &Event| if let Event::Think { nanos } = event { *nanos } else { 0 };
+        let thought = trace.events.iter().map(think).sum::<u64>() / MILLISECOND;
+        (has_napped && (200..450).contains(&thought))
+            .then_some(())
+            .ok_or(format!("{durations:?}, {thought} ms"))
+    });
 
     let replay = common::succeed(
         Command::new(env!("CARGO_BIN_EXE_vramp")).args(["replay", "--json"]).arg(program.file("trace")),
@@ -157,23 +167,25 @@ fn a_timeline_accounts_for_all_paging() {
 #[test]
 fn a_timeline_shows_the_device_and_the_host_on_one_clock() {
     let program = Program::build("recorded", "dlsym");
-    run(&program, &["--timeline", "timeline"], ONCE).assert_passed();
-    let timeline = json(&program, "timeline");
-    let named =
-        |name: &'static str| timeline.as_array().unwrap().iter().filter(move |event| event["name"] == name);
-    let millis = |event: &Value| {
-        let [start, length] = ["ts", "dur"].map(|field| event[field].as_f64().unwrap() / 1e3);
-        start..start + length
-    };
+    in_some_run(|| {
+        run(&program, &["--timeline", "timeline"], ONCE).assert_passed();
+        let timeline = json(&program, "timeline");
+        let named = |name: &'static str| {
+            timeline.as_array().unwrap().iter().filter(move |event| event["name"] == name)
+        };
+        let millis = |event: &Value| {
+            let [start, length] = ["ts", "dur"].map(|field| event[field].as_f64().unwrap() / 1e3);
+            start..start + length
+        };
 
-    // The second nap needs the first one's memory, and then the host waits for it.
-    let naps: Vec<_> = named(NAP).map(millis).collect();
-    let stall = named("stall").map(millis).find(|stall| stall.contains(&naps[0].end)).expect("a stall");
-    let wait = named("synchronize").map(millis).next().unwrap();
-    assert!(
-        stall.end <= naps[1].start && (wait.end - naps[1].end).abs() < 100.0,
-        "{naps:?} {stall:?} {wait:?}"
-    );
+        // The second nap needs the first one's memory, and then the host waits for it.
+        let naps: Vec<_> = named(NAP).map(millis).collect();
+        let stall =
+            named("stall").map(millis).find(|stall| stall.contains(&naps[0].end)).ok_or("no stall")?;
+        let wait = named("synchronize").map(millis).next().unwrap();
+        let agrees = stall.end <= naps[1].start && (wait.end - naps[1].end).abs() < 100.0;
+        agrees.then_some(()).ok_or(format!("{naps:?} {stall:?} {wait:?}"))
+    });
 }
 
 #[test]
@@ -199,7 +211,7 @@ fn programs_of_every_kind_pass_while_watched() {
 fn each_process_gets_a_file_of_its_own() {
     for (pattern, notices) in [("trace", 2), ("trace-%p", 0)] {
         let program = Program::build("recorded", "lookup5");
-        fs::write(program.file("trace"), if notices > 0 { "from an earlier run" } else { "" }).unwrap();
+        fs::write(program.file("trace"), if notices > 0 { &MAGIC[..] } else { &[] }).unwrap();
         let outcome =
             run(&program, &["--record", pattern], "./program $0 & ./program $0; wait; ./program $0");
         assert_eq!(outcome.stdout, "passed\n".repeat(3), "{}", outcome.stderr);

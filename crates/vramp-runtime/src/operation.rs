@@ -11,7 +11,7 @@
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
     /// The same for all work of this kind.
-    pub(crate) key: u64,
+    pub key: u64,
     /// Whether the call that queues the work also waits for it.
     pub(crate) blocks: Blocks,
     /// Whether it runs kernels, which may follow any pointer.

@@ -3,7 +3,7 @@
 //! if no GPU was used.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
@@ -20,6 +20,8 @@ struct Kind {
     flag: &'static str,
     variable: &'static str,
     contents: &'static str,
+    /// How such a file begins.
+    signature: &'static [u8],
     pattern: fn(&Settings) -> Option<&Path>,
 }
 
@@ -27,6 +29,7 @@ const STATS: Kind = Kind {
     flag: "--stats",
     variable: "VRAMP_STATS",
     contents: "statistics",
+    signature: b"{\n  \"",
     pattern: |all| all.stats.as_deref(),
 };
 const KINDS: [Kind; 3] = [
@@ -35,12 +38,14 @@ const KINDS: [Kind; 3] = [
         flag: "--record",
         variable: "VRAMP_RECORD",
         contents: "a recording",
+        signature: &vramp_plan::trace::MAGIC,
         pattern: |all| all.record.as_deref(),
     },
     Kind {
         flag: "--timeline",
         variable: "VRAMP_TIMELINE",
         contents: "a timeline",
+        signature: b"[\n{",
         pattern: |all| all.timeline.as_deref(),
     },
 ];
@@ -48,6 +53,13 @@ const KINDS: [Kind; 3] = [
 impl Kind {
     fn destination(&self, settings: &Settings, pid: u32) -> Option<Destination> {
         (self.pattern)(settings).map(|pattern| Destination::new(pattern, pid))
+    }
+
+    /// Whether a run could have written this file, or be about to write more of it.
+    fn begins(&self, path: &Path) -> bool {
+        let (mut start, most) = (Vec::new(), self.signature.len() as u64);
+        let read = fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut start));
+        read.is_ok() && self.signature.starts_with(&start)
     }
 
     fn unwritable(&self, path: &Path, error: &io::Error) -> Error {
@@ -79,9 +91,11 @@ pub fn anchor(environment: &mut Environment) -> Result<()> {
     Ok(())
 }
 
-/// Fails now, not after hours of work, if a file cannot be written.
+/// Fails now, not after hours of work, if a file cannot be written. A flag whose file was left out takes
+/// the program's name or its script's, so only an earlier run's file is replaced.
 pub fn check(settings: &Settings) -> Result<()> {
-    for (index, (kind, Destination { path, .. })) in wanted(settings).enumerate() {
+    for (index, (kind, file)) in wanted(settings).enumerate() {
+        let (holds_data, path) = (file.holds_data(), file.path);
         let outcome = if path.is_dir() || path.as_os_str().as_bytes().ends_with(b"/") {
             Err(io::ErrorKind::IsADirectory.into())
         } else if path.exists() {
@@ -93,6 +107,12 @@ pub fn check(settings: &Settings) -> Result<()> {
         outcome.map_err(|error| kind.unwritable(&path, &error))?;
         if let Some((other, _)) = wanted(settings).take(index).find(|(_, other)| other.path == path) {
             bail!("{} and {} both name {path:?}; give each its own file", other.flag, kind.flag);
+        }
+        if holds_data && !kind.begins(&path) {
+            let Kind { flag, contents, .. } = kind;
+            bail!(
+                "{flag} would replace {path:?}, which does not hold {contents}; name another file, or delete it"
+            );
         }
     }
     Ok(())

@@ -36,8 +36,20 @@ fn an_allocation_silences_every_enclosing_launcher() {
 #[test]
 fn old_statistics_never_pass_for_new_ones() {
     let world = World::new();
-    world.write("s.json", "old");
+    succeeds(&mut world.shell(&["--stats", "s.json"], "true"));
     let status = world.shell(&["--stats", "s.json"], &format!("{MARK}; kill -KILL $$")).status().unwrap();
     assert_eq!(status.signal(), Some(SIGKILL));
     assert_eq!(fs::read_to_string(world.path("s.json")).unwrap(), "");
+}
+
+#[test]
+fn a_flag_that_lacks_its_file_does_not_empty_the_program() {
+    let (world, script) = (World::new(), "{ echo mine; }");
+    world.write("job.sh", script);
+    for flag in ["--stats", "--record", "--timeline"] {
+        let output = world.run(&[flag, "job.sh", "sh", "job.sh"]).output().unwrap();
+        let err = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(125) && err.contains(&format!("{flag} would replace")), "{err}");
+        assert_eq!(fs::read_to_string(world.path("job.sh")).unwrap(), script);
+    }
 }

@@ -73,7 +73,7 @@ pub struct Journal {
 
 impl Journal {
     /// The journal of a vramp trace. A buffer's site is the first operation that uses it.
-    pub(crate) fn of(trace: &Trace) -> Journal {
+    pub fn of(trace: &Trace) -> Journal {
         let mut scribe = Scribe::default();
         let mut sites = vec![None; trace.operations.len()];
         for event in &trace.events {

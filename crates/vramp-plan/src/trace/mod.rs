@@ -17,7 +17,7 @@ use std::ops::Range;
 pub use error::ReadError;
 pub(crate) use error::quoted;
 pub use journal::{Block, Change, Journal, Origin, Site};
-pub use native::{VERSION, Writer, write};
+pub use native::{MAGIC, VERSION, Writer, write};
 pub use recording::{Format, PassedOver, Recording, Tally, read};
 pub use source::Unpacked;
 

@@ -8,7 +8,8 @@ mod writer;
 pub(super) use reader::read;
 pub use writer::{Writer, write};
 
-const MAGIC: [u8; 8] = *b"\x89VRAMP\r\n";
+/// How every trace begins.
+pub const MAGIC: [u8; 8] = *b"\x89VRAMP\r\n";
 /// The version that is written, and the newest that is read.
 pub const VERSION: u32 = 1;
 const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>();
