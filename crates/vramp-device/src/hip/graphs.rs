@@ -90,12 +90,12 @@ impl HipDevice {
         let mut retired = std::mem::take(&mut self.executables.lock().retired);
         // SAFETY: each is this list's alone.
         retired.retain(|instance| unsafe {
-            let is_running = self.is_complete(instance.launched) == Ok(false);
-            if !is_running {
+            let may_run = self.is_complete(instance.launched) != Ok(true);
+            if !may_run {
                 _ = call!(hipGraphExecDestroy(instance.handle));
                 _ = self.destroy_event(instance.launched);
             }
-            is_running
+            may_run
         });
         self.executables.lock().retired.append(&mut retired);
     }
