@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +14,7 @@ use vramp_selftest::{Outcome, Progress, Subject, Verdict};
 
 use crate::message::say;
 use crate::output;
+use crate::run::{Ending, is_ignored};
 
 const EXAMPLES: &str = "\
 The status is 1 if a case fails. A case is skipped if the back end lacks what it is about.
@@ -91,6 +93,24 @@ fn open(args: &Args) -> Result<Arc<dyn Device>> {
     })
 }
 
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Lets a first Ctrl-C end only the worker, so that the temporary files can be removed.
+fn defer_interrupts() {
+    extern "C" fn note(_: libc::c_int) {
+        IS_INTERRUPTED.store(true, SeqCst);
+    }
+    // SAFETY: all zeros are a valid action, and the handler only stores a flag.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) =
+            (note as *const () as usize, libc::SA_RESETHAND | libc::SA_RESTART);
+        if !is_ignored(libc::SIGINT) {
+            libc::sigaction(libc::SIGINT, &action, std::ptr::null_mut());
+        }
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     if args.worker {
         vramp_selftest::serve(|| open(&args));
@@ -103,12 +123,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
         command
     };
     let (mut report, mut printed) = (Report::default(), Ok(()));
-    vramp_selftest::run(worker, TIME_LIMIT, |progress| {
+    defer_interrupts();
+    let ran = vramp_selftest::run(worker, TIME_LIMIT, |progress| {
+        if IS_INTERRUPTED.load(SeqCst) {
+            return ControlFlow::Break(());
+        }
         let line = output::printable(&report.add(progress)) + "\n";
         printed = if args.json { Ok(()) } else { output::print(&line) };
         if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    printed?;
+    });
+    if IS_INTERRUPTED.load(SeqCst) {
+        return Ok(Ending::Killed(libc::SIGINT).imitate());
+    }
+    ran.and(printed)?;
     report.ok = report.failed == 0;
     match args.json {
         true => output::print_json(&report)?,

@@ -133,7 +133,7 @@ fn main() {
         ("short copy", 60, "memory: copies", "a copy of 1 bytes: byte 0"),
         ("lost kernel", 60, "kernels: reductions", "sum of bfloat16"),
         ("crash", 60, "device: description", "crashed (signal: 6"),
-        ("hang", 3, "device: description", "hung for 3 s"),
+        ("hang", 10, "device: description", "hung for 10 s"),
     ] {
         let outcomes = run(fault, limit);
         let [.., failed, next] = &outcomes[..] else { panic!("{fault}: {outcomes:?}") };

@@ -23,10 +23,12 @@ use vramp_plan::size::Size;
 use vramp_runtime::{Disk, Mode, Settings};
 
 pub use self::allocators::set_up_allocators;
-use self::child::{Child, Ending};
+use self::child::Child;
+pub use self::child::Ending;
 pub use self::environment::Environment;
 use self::marker::Marker;
 pub use self::payload::{unpack, unpack_one};
+pub use self::signals::is_ignored;
 use crate::message::{cause, say};
 use crate::sizes;
 

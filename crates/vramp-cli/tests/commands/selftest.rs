@@ -1,6 +1,10 @@
 //! `vramp selftest`, on every back end.
 
-use std::process::Command;
+use std::io::Read;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::common::{LIBRARIES, succeed};
 use crate::machine::{Machine, assert_one_line, assert_refused, ends, ends_with_json};
@@ -27,6 +31,21 @@ fn the_cpu_passes_and_says_what_it_lacks() {
     ] {
         assert!(out.contains(words), "{words}:\n{out}{err}");
     }
+}
+
+#[test]
+fn an_interrupted_run_leaves_no_files() {
+    let machine = Machine::new();
+    std::fs::create_dir(machine.path("scratch")).unwrap();
+    let mut command = machine.vramp(&["selftest", "--backend", "cpu"]);
+    command.env("TMPDIR", machine.path("scratch")).stdout(Stdio::piped()).process_group(0);
+    // SAFETY: the call is safe after a fork. A shell has jobs in the background ignore the signal.
+    unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
+    let mut child = command.spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    kill_process_group(Pid::from_child(&child), Signal::INT).unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGINT));
+    assert_eq!(std::fs::read_dir(machine.path("scratch")).unwrap().count(), 0);
 }
 
 #[test]
