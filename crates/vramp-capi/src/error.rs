@@ -85,9 +85,22 @@ thread_local!(static LAST: RefCell<CString> = RefCell::default());
 
 thread_local!(static LAST_STATUS: Cell<Status> = const { Cell::new(VRAMP_OK) });
 
+/// Messages name settings by their flags. Without `vramp run` there are none, so this names the variables.
+pub(crate) fn in_users_terms(message: impl ToString) -> String {
+    let mut text = message.to_string();
+    if text.contains("--") && std::env::var_os("VRAMP_MARKER").is_none() {
+        let way_out = text.split_off(text.rfind("; ").unwrap_or(0));
+        let rename = |text: String, name: &&str| {
+            text.replace(&format!("--{name}"), &format!("VRAMP_{}", name.to_uppercase()))
+        };
+        text += &["vram", "host", "disk", "stats"].iter().fold(way_out, rename);
+    }
+    text
+}
+
 /// Makes `error` this thread's last, and gives its status.
 pub(crate) fn report(error: Error) -> Status {
-    remember(c_string(&error));
+    remember(c_string(in_users_terms(&error)));
     LAST_STATUS.set(error.status());
     error.status()
 }

@@ -9,7 +9,7 @@ use vramp_runtime::{Destination, Runtime, Stats};
 
 /// Writes one line to standard error.
 pub fn say(text: impl Display) {
-    _ = std::io::stderr().write_all(format!("vramp: {text}\n").as_bytes());
+    _ = std::io::stderr().write_all(format!("vramp: {}\n", crate::error::in_users_terms(text)).as_bytes());
 }
 
 /// A device's own figures.

@@ -50,9 +50,7 @@ pub enum Error {
     #[error("the buffer at {address:#x} is not pinned; unpin once for each pin")]
     NotLocked { address: Addr },
     /// An allocation of nothing, or with an alignment that is not a power of two.
-    #[error(
-        "cannot allocate {bytes} bytes aligned to {align}: the size must be above 0, and the alignment a power of two up to 1 GiB"
-    )]
+    #[error("{}", bad_allocation(*bytes, *align))]
     BadAllocation { bytes: u64, align: u64 },
     /// A free of an address where no live buffer starts.
     #[error("{address:#x} is not the start of a live buffer: it was freed already, or never allocated here")]
@@ -92,6 +90,13 @@ pub enum Error {
     /// The device failed.
     #[error(transparent)]
     Device(#[from] vramp_device::Error),
+}
+
+fn bad_allocation(bytes: u64, align: u64) -> String {
+    match bytes {
+        0 => "cannot allocate 0 bytes; the size must be above 0".into(),
+        _ => format!("cannot align a buffer to {align}; the alignment must be a power of two up to 1 GiB"),
+    }
 }
 
 /// What bounds each tier when all are full.
