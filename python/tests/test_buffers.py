@@ -33,14 +33,24 @@ def test_a_buffer_describes_itself():
         (lambda: vramp.empty(1, device=1 << 32), ValueError, "device is 4294967296"),
         (lambda: vramp.empty(1, stream="fast"), TypeError, "not a stream"),
         (lambda: vramp.empty(1, stream=-1), ValueError, "stream is -1"),
-        (lambda: vramp.empty(100 * BUDGET), MemoryError, "no room"),
+        (lambda: vramp.empty(100 * BUDGET), MemoryError, "no room.*; raise VRAMP_VRAM or VRAMP_HOST"),
         (lambda: vramp.empty(2).upload(b"abc"), ValueError, "3 bytes to a buffer of 2"),
+        (
+            lambda: vramp.empty(3, "float32").upload(np.ones(3, "int32")),
+            ValueError,
+            "'i' to a buffer of float32",
+        ),
+        (lambda: vramp.empty(4, "int16").upload(np.ones(2, "int32")), ValueError, "astype"),
+        (lambda: vramp.empty(1, "bfloat16").upload(np.ones(1, "float16")), ValueError, "astype"),
+        (lambda: vramp.empty((2, 3)).upload(np.ones((3, 2), "uint8")), ValueError, "reshape"),
         (lambda: vramp.set_budget(-1), ValueError, "nbytes is -1"),
         (lambda: vramp.empty(1) and vramp.configure(vram="1GiB"), vramp.StateError, "start"),
         (lambda: vramp.File("missing.bin"), OSError, "missing.bin"),
         (lambda: vramp.File("a\0b"), ValueError, "null character"),
         (lambda: vramp.File("a", "a"), ValueError, "mode is 'a'"),
         (lambda: copy.copy(vramp.empty(1)), TypeError, "cannot be copied"),
+        (lambda: copy.deepcopy(vramp.Stream()), TypeError, "Stream cannot be copied"),
+        (lambda: copy.copy(vramp.File(__file__)), TypeError, "File cannot be copied"),
         (vramp.Buffer, TypeError, "vramp.empty"),
     ],
 )
@@ -54,6 +64,19 @@ def test_uploads_take_any_bytes():
     for data in (b"abcdef", bytearray(b"ghijkl"), memoryview(b"mnopqr"), grid[:, ::2], grid[1].view("u2")):
         buffer.upload(data)
         assert buffer.download() == bytes(data)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "int64", "float16", "float64", "complex64", "bfloat16"]
+)
+def test_uploads_take_the_buffers_own_dtype(dtype):
+    buffer, array = (
+        vramp.empty((2, 3), dtype),
+        np.arange(6).astype("uint16" if dtype == "bfloat16" else dtype),
+    )
+    for data in (array, array[::-1].reshape(2, 3), array.tobytes()):
+        buffer.upload(data)
+        assert buffer.download() == bytes(memoryview(data))
 
 
 def test_free_and_dropping_both_give_memory_back():

@@ -9,7 +9,7 @@ import threading
 from typing import TYPE_CHECKING, Any, Iterable, Iterator, NoReturn, Sequence
 
 from . import _dlpack
-from ._dtypes import dtype_of
+from ._dtypes import dtype_of, holds
 from ._errors import InvalidError
 from ._holds import Hold
 from ._layout import Layout, layout_of
@@ -117,12 +117,10 @@ class Buffer:
         """Fills it from host memory of the same size, such as `bytes` or a NumPy array, and waits.
 
         An array of the buffer's shape keeps each element's index, in C or Fortran order alike.
+        Nothing is converted, so another dtype or shape is refused unless one side is plain bytes.
         """
         view = memoryview(data)
-        if view.nbytes != self.nbytes:
-            raise InvalidError(f"cannot upload {view.nbytes} bytes to a buffer of {self.nbytes}")
-        if view.itemsize > 1 and view.format.startswith((">", "!")):
-            raise InvalidError("cannot upload big-endian numbers; convert the array with astype")
+        _check_source(view, self._layout)
         source: object = data
         if self._layout.fortran and view.shape == self.shape:
             source = view.tobytes("F")
@@ -235,6 +233,25 @@ def allocate(layout: Layout, device: int, stream: StreamLike | None) -> Buffer:
     buffer = Buffer._of(layout, device, native().alloc, layout.nbytes, handle)
     buffer._remember(stream, handle)
     return buffer
+
+
+def _check_source(view: memoryview, layout: Layout) -> None:
+    if view.nbytes != layout.nbytes:
+        raise InvalidError(f"cannot upload {view.nbytes} bytes to a buffer of {layout.nbytes}")
+    if view.itemsize > 1 and view.format.startswith((">", "!")):
+        raise InvalidError("cannot upload big-endian numbers; convert the array with astype")
+    if (view.format, view.ndim) in (("B", 1), ("c", 1)) or (layout.dtype.name, len(layout.shape)) == (
+        "uint8",
+        1,
+    ):
+        return
+    if not holds(view, layout.dtype):
+        raise InvalidError(
+            f"cannot upload elements of format {view.format!r} to a buffer of {layout.dtype.name};"
+            " convert the array with astype, or pass its bytes"
+        )
+    if view.ndim > 1 and len(layout.shape) > 1 and view.shape != layout.shape:
+        raise InvalidError(f"cannot upload shape {view.shape} to a buffer of {layout.shape}; reshape it")
 
 
 def empty(

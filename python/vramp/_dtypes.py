@@ -37,6 +37,22 @@ DTYPES = {
 }
 
 
+# The code of each format of the buffer protocol.
+FORMATS = {
+    **dict.fromkeys("bhilqn", 0),
+    **dict.fromkeys("BHILQN", 1),
+    **dict.fromkeys("efd", 2),
+    **dict.fromkeys(("Zf", "Zd"), 5),
+    "?": 6,
+}
+
+
+def holds(view: memoryview, dtype: DType) -> bool:
+    """Whether its elements are of this type. Unsigned ones stand for types that Python has no format for."""
+    code = dtype.code if dtype.code in FORMATS.values() else 1
+    return (FORMATS.get(view.format.lstrip("@=<")), 8 * view.itemsize) == (code, dtype.bits * dtype.lanes)
+
+
 def dtype_of(given: object) -> DType:
     """Takes a name, or a framework's own dtype or scalar type."""
     name = given.__name__.rstrip("_") if isinstance(given, type) else str(given).rpartition("torch.")[2]

@@ -16,6 +16,7 @@ from ._layout import Layout
 from ._native import Part, device_number, native, result, whole
 from ._runtime import c_string
 from ._streams import StreamLike, handle_of
+from ._unique import refuse_copy
 
 ACCESS = {"r": 0, "r+": 1, "w": 2}
 
@@ -25,6 +26,8 @@ class File:
 
     Reads fail if another writer changes it. It closes at the end of a `with` block.
     """
+
+    __reduce__ = refuse_copy
 
     def __init__(self, path: str | os.PathLike[str], mode: Literal["r", "r+", "w"] = "r") -> None:
         if mode not in ACCESS:

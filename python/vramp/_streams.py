@@ -9,6 +9,7 @@ from typing import Any, Protocol, Union
 
 from ._errors import InvalidError, StateError
 from ._native import device_number, native, result, whole
+from ._unique import refuse_copy
 
 DEFAULT = 0
 PER_THREAD = 2
@@ -34,6 +35,8 @@ StreamLike = Union[int, _ProtocolStream, _TorchStream, _CupyStream]
 
 class Stream:
     """A stream that is ordered against no other. It is destroyed with the last reference to it."""
+
+    __reduce__ = refuse_copy
 
     def __init__(self, *, device: int = 0) -> None:
         self._device = device_number(device)

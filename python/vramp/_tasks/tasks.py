@@ -15,6 +15,7 @@ from .._errors import InvalidError, TaskError
 from .._layout import layout_of
 from .._native import device_number, native, result
 from .._runtime import c_string
+from .._unique import refuse_copy
 from . import callbacks
 from .callbacks import RawAccess, RawAllocator, RawFrame, RawTask
 from .data import READ, Access, Allocator, Data
@@ -65,6 +66,8 @@ class Queued(NamedTuple):
 
 class Tasks:
     """Runs functions as if in the order of their submission, on `devices`."""
+
+    __reduce__ = refuse_copy
 
     def __init__(self, devices: Iterable[int] = (0,)) -> None:
         numbers = [*map(device_number, devices)]
@@ -242,6 +245,7 @@ class Tasks:
 class Scope:
     """From `Tasks.scope`: tasks that run as one CUDA graph, any number of times. It keeps their data."""
 
+    __reduce__ = refuse_copy
     _handle = 0
 
     def __init__(self, _tasks: Tasks, _device: int | None) -> None:
