@@ -61,11 +61,16 @@ static Handle graph_of(Mix p) {
     return graph;
 }
 
+/* Whether the program has a buffer from the driver's call. The driver itself serves that if vramp cannot. */
+static int is_drivers(size_t i) {
+    return sees_launches && i % 2;
+}
+
 static void create(size_t i) {
     Buffer *it = &buffers[i];
     *it = (Buffer){0, LEN, malloc(LEN)};
     scramble(it->model, LEN);
-    if (sees_launches && i % 2)
+    if (is_drivers(i))
         is_known[i] = DRIVER_WORKS(cu.MemAllocAsync(&it->at, LEN, stream)) &&
                       DRIVER_WORKS(cu.MemcpyHtoDAsync(it->at, it->model, LEN, stream));
     else
@@ -138,12 +143,21 @@ static void settle(int has_refused_memory, uint64_t left[KINDS]) {
     vramp_stats stats;
     CHECK(STANDIN(Heal, void)());
     for (size_t i = 0; i < COUNT(buffers); i++) {
-        if (is_known[i]) {
+        if (!is_known[i]) continue;
+        if (is_drivers(i)) {
+            CHECK(cu.MemcpyDtoHAsync(seen, buffers[i].at, LEN, stream));
+            CHECK(cu.StreamSynchronize(stream));
+        } else {
             OK(vramp_download(seen, (void *)buffers[i].at, LEN, stream));
-            if (memcmp(seen, buffers[i].model, LEN)) FAIL("buffer %zu holds wrong bytes", i);
         }
+        if (memcmp(seen, buffers[i].model, LEN)) FAIL("buffer %zu holds wrong bytes", i);
     }
-    for (size_t i = 0; i < COUNT(buffers); i++) OK(vramp_free((void *)buffers[i].at, stream));
+    for (size_t i = 0; i < COUNT(buffers); i++) {
+        if (!is_drivers(i))
+            OK(vramp_free((void *)buffers[i].at, stream));
+        else if (buffers[i].at)
+            CHECK(cu.MemFreeAsync(buffers[i].at, stream));
+    }
     /* This mends the stream's last fence, if that failed. */
     void *word;
     vramp_status status = vramp_alloc(0, 8, stream, &word);
