@@ -85,6 +85,7 @@ void page_out(void) {
 }
 
 #else
+#include <unistd.h>
 #include <vramp.h>
 
 static void check(vramp_status status) {
@@ -93,9 +94,18 @@ static void check(vramp_status status) {
     exit(1);
 }
 
+/* A fault that a test asked for may have refused a host frame, and vramp takes 5 s to try for more. */
+#define CHECK_PATIENTLY(call)                                                                       \
+    do {                                                                                            \
+        vramp_status status;                                                                        \
+        for (int tries = 0; (status = (call)) == VRAMP_ERROR_OUT_OF_MEMORY && tries < 150; tries++) \
+            usleep(100000);                                                                         \
+        check(status);                                                                              \
+    } while (0)
+
 void *device_alloc(size_t bytes) {
     void *buffer;
-    check(vramp_alloc(0, bytes + PADDING, NULL, &buffer));
+    CHECK_PATIENTLY(vramp_alloc(0, bytes + PADDING, NULL, &buffer));
     check(vramp_stream_synchronize(0, NULL));
     return buffer;
 }
@@ -111,7 +121,7 @@ void page_out(void) {
     uint64_t budget;
     check(vramp_get_budget(0, &budget));
     void *spacer = device_alloc(budget), *filler = device_alloc(budget);
-    check(vramp_pin(filler));
+    CHECK_PATIENTLY(vramp_pin(filler));
     device_free(filler), device_free(spacer);
     check(vramp_stream_synchronize(0, NULL));
 }
