@@ -91,6 +91,12 @@ def test_each_driver_call_fails_in_turn():
     assert {"MPI_Allreduce", "MPI_Reduce", "MPI_Send", "MPI_Isend"} <= set().union(*names)
 
 
+def test_a_wait_stores_the_bytes_that_a_free_could_not():
+    """The last copy of the last step is the store."""
+    *earlier, last = turns(0)["cuMemcpyAsync"]
+    assert flaw((0, "cuMemcpyAsync", 1, 0, *[NEVER] * len(earlier), last - 1)) == (None, ["MPI_Request_free"])
+
+
 def test_by_default_a_failure_ends_the_job_and_the_rank_that_waits(tmp_path):
     """The fourth step is a send."""
     firsts = [0 if step == 3 else NEVER for step in range(len(turns(1)["cuMemcpyAsync"]))]

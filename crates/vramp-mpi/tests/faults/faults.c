@@ -128,6 +128,17 @@ static void iallreduce(void) {
     if (WORKS(MPI_Wait(&request, MPI_STATUS_IGNORE)) && is_whole) expect(out, SMALL, sum);
 }
 
+/* Freeing a receive that has arrived stores its bytes. If that fails, it is left to a wait. */
+static void freed(void) {
+    MPI_Request receive, send;
+    STARTS(MPI_Irecv(out, SMALL, MPI_INT, peer, 0, WORLD, &receive));
+    STARTS(MPI_Isend(in, SMALL, MPI_INT, peer, 0, WORLD, &send));
+    WORKS(MPI_Wait(&send, MPI_STATUS_IGNORE));
+    /* The barrier's message follows the peer's data. A query of the request would store the bytes itself. */
+    MPI_Barrier(WORLD);
+    if (WORKS(MPI_Request_free(&receive)) || WORKS(MPI_Wait(&receive, MPI_STATUS_IGNORE))) expect(out, SMALL, theirs);
+}
+
 #define STEP(name, count) {#name, name, count}
 static const struct {
     const char *name;
@@ -135,7 +146,7 @@ static const struct {
     int count;
 } STEPS[] = {
     STEP(allreduce, LARGE), STEP(reduce_here, LARGE),  STEP(reduce_there, LARGE), STEP(dense, SMALL),
-    STEP(strided, SMALL),   STEP(non_blocking, SMALL), STEP(iallreduce, SMALL),
+    STEP(strided, SMALL),   STEP(non_blocking, SMALL), STEP(iallreduce, SMALL),  STEP(freed, SMALL),
 };
 enum { STEP_COUNT = sizeof STEPS / sizeof *STEPS };
 
