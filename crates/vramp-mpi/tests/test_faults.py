@@ -33,7 +33,7 @@ def faulty_job(ipc, *arguments, **env):
     env |= {"VRAMP_BACKEND": "cuda", "LD_LIBRARY_PATH": str(program().parent), "VRAMP_MPI_IPC": str(ipc)}
     # Otherwise most turns would be the same poll, hundreds of times over.
     env |= {"STANDIN_QUERIES_WAIT": "1"}
-    return job(MPI, 2, program(), *arguments, check=False, **env)
+    return job(MPI, 2, program(), *arguments, check=False, WAIT_FOR_ROOM="1", **env)
 
 
 @functools.cache

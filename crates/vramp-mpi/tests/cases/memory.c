@@ -94,13 +94,13 @@ static void check(vramp_status status) {
     exit(1);
 }
 
-/* A fault that a test asked for may have refused a host frame, and vramp takes 5 s to try for more. */
-#define CHECK_PATIENTLY(call)                                                                       \
-    do {                                                                                            \
-        vramp_status status;                                                                        \
-        for (int tries = 0; (status = (call)) == VRAMP_ERROR_OUT_OF_MEMORY && tries < 150; tries++) \
-            usleep(100000);                                                                         \
-        check(status);                                                                              \
+/* WAIT_FOR_ROOM is set where a fault may refuse a host frame, after which vramp takes 5 s to try for more. */
+#define CHECK_PATIENTLY(call)                                                             \
+    do {                                                                                  \
+        vramp_status status;                                                              \
+        int tries = getenv("WAIT_FOR_ROOM") ? 150 : 0;                                    \
+        while ((status = (call)) == VRAMP_ERROR_OUT_OF_MEMORY && tries--) usleep(100000); \
+        check(status);                                                                    \
     } while (0)
 
 void *device_alloc(size_t bytes) {
