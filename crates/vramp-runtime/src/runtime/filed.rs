@@ -17,44 +17,58 @@ struct Source {
     file: Arc<File>,
     offset: u64,
     mapped: Option<Mapped>,
-    /// Once the buffer is freed: the work that may still reach it through a missed pointer.
-    freed_after: Option<Marks>,
 }
 
-/// The range of a file behind each buffer, by the buffer's offset in the heap.
+/// The range of a file behind each buffer.
 #[derive(Default)]
-pub(super) struct Sources(BTreeMap<u64, Source>);
+pub(super) struct Sources {
+    /// By the buffer's offset in the heap.
+    all: BTreeMap<u64, Source>,
+    /// For each of them that is freed: the work that may still reach it through a missed pointer.
+    freed: BTreeMap<u64, Marks>,
+}
 
 impl Sources {
     fn add(&mut self, start: u64, source: Source) {
-        while let Some((&old, _)) = self.0.range(..source.end).next_back().filter(|(_, old)| old.end > start)
+        while let Some((&old, _)) =
+            self.all.range(..source.end).next_back().filter(|(_, old)| old.end > start)
         {
-            self.0.remove(&old);
+            self.remove(old);
         }
-        self.0.insert(start, source);
+        self.all.insert(start, source);
+    }
+
+    fn remove(&mut self, start: u64) {
+        self.all.remove(&start);
+        self.freed.remove(&start);
     }
 
     #[inline]
     pub fn note_free(&mut self, start: u64, clocks: &Clocks) {
-        if let Some(source) = self.0.get_mut(&start) {
+        if let Some(source) = self.all.get_mut(&start) {
             source.mapped = None;
-            let work = source.freed_after.get_or_insert_with(|| clocks.unfinished());
-            if clocks.have_passed(work) {
-                self.0.remove(&start);
+            if clocks.have_passed(self.freed.entry(start).or_insert_with(|| clocks.unfinished())) {
+                self.remove(start);
             }
         }
     }
 
     /// Lets go of the files of freed buffers that no work can reach any more.
     pub fn prune(&mut self, clocks: &Clocks) {
-        self.0.retain(|_, source| source.freed_after.as_ref().is_none_or(|work| !clocks.have_passed(work)));
+        self.freed.retain(|start, work| {
+            let is_done = clocks.have_passed(work);
+            if is_done {
+                self.all.remove(start);
+            }
+            !is_done
+        });
     }
 
     /// What fills `extents` of the page at `base`, with addresses that count from there.
     pub fn parts(&self, base: u64, extents: &Extents) -> Vec<(Arc<File>, Part)> {
         let mut parts = Vec::new();
         for (first, end) in extents.iter().map(|extent| (base + extent.start, base + extent.end)) {
-            for (&start, source) in self.0.range(..end).rev().take_while(|(_, source)| source.end > first) {
+            for (&start, source) in self.all.range(..end).rev().take_while(|(_, source)| source.end > first) {
                 let from = start.max(first);
                 let (offset, bytes) = (source.offset + (from - start), source.end.min(end) - from);
                 parts.push((source.file.clone(), Part { address: from - base, offset, bytes }));
@@ -80,11 +94,12 @@ impl Runtime {
         let (shared, _visit) = (&*self.shared, self.shared.visit());
         let state = &mut shared.lock();
         state.poll_streams(&*shared.device)?;
+        // A program that maps file after file would otherwise run out of descriptors.
+        state.prune_sources();
         let heap = Bytes(self.heap().end - self.heap().start);
         let allocation = state.pager.allocate_filed(bytes, account);
         let allocation = allocation.map_err(|_| Error::OutOfAddresses { asked: Bytes(bytes), heap })?;
-        let source =
-            Source { end: allocation.start + bytes, file: file.clone(), offset, mapped, freed_after: None };
+        let source = Source { end: allocation.start + bytes, file: file.clone(), offset, mapped };
         state.sources.add(allocation.start, source);
         let backed = allocation.request.map_or(Ok(()), |request| shared.fulfil(state, request, None));
         if let Err(error) = backed {

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 use vramp_io::{Access, File};
 use vramp_runtime::Error;
 
-use crate::rig::{Array, PAGE, Rig, config, stir};
+use crate::rig::{Array, PAGE, Rig, config, eventually, stir};
 
 /// Puts every word of the file at an odd offset.
 const HEADER: u64 = 3;
@@ -124,5 +124,26 @@ fn a_range_past_the_end_is_refused_and_a_free_lets_the_file_go() {
     );
     rig.free(0, rig.runtime.map_file(&file, 0, 1, 0).unwrap()).unwrap();
     assert_eq!(Arc::strong_count(&file), 1);
+    rig.finish();
+}
+
+#[test]
+fn a_file_that_was_freed_under_running_work_is_let_go_by_the_next_mapping() {
+    let rig = Rig::new(config(8, 0));
+    let (path, mut kept) = mapped(&rig, 1);
+    let [first, second] = [(); 2].map(|()| Arc::new(File::open(path.path(), Access::Read).unwrap()));
+    let start = rig.runtime.map_file(&first, 0, 1, 0).unwrap();
+    let (release, stall) = std::sync::mpsc::channel::<()>();
+    rig.check(&mut kept);
+    rig.device.cpu.enqueue(rig.streams[0], move || _ = stall.recv()).unwrap();
+    rig.launch(0, &mut kept, |_| {}).unwrap();
+    rig.free(0, start).unwrap();
+    // These are too long to take its place.
+    let map_another = || rig.runtime.map_file(&second, 0, second.size(), 0).unwrap();
+    map_another();
+    assert_eq!(Arc::strong_count(&first), 2);
+    drop(release);
+    rig.synchronize().unwrap();
+    eventually("the file is let go", || map_another() != start && Arc::strong_count(&first) == 1);
     rig.finish();
 }
