@@ -1,25 +1,38 @@
-//! Threads that do the file's side of pieces. They start as they are needed, and stay.
+//! Threads that do the file's side of pieces. They start as they are needed, and leave when they are not.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use crate::sync::{Builder, Condvar, JoinHandle, Mutex, MutexGuard};
 use crate::{Error, Result};
 
 type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
 
+/// How long a worker stays without a job. Its ring and the kernel's threads for that go with it.
+const LINGER: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 struct Board {
     jobs: VecDeque<Job<'static>>,
-    threads: Vec<JoinHandle<()>>,
+    /// By their numbers, which count the starts.
+    threads: FxHashMap<u64, JoinHandle<()>>,
+    started: u64,
+    /// The bell of each idle thread. The latest is rung first, so that a surplus stays idle.
+    idle: Vec<Arc<Condvar>>,
+    /// The thread that left last. The next to leave joins it.
+    gone: Option<JoinHandle<()>>,
     is_stopping: bool,
 }
 
 pub(crate) struct Workers {
-    shared: Arc<(Mutex<Board>, Condvar)>,
+    board: Arc<Mutex<Board>>,
     most: usize,
+    /// Without it, threads stay.
+    linger: Option<Duration>,
     on_start: fn(),
     /// Each thread's name, and the size of its stack.
     kind: (&'static str, usize),
@@ -37,12 +50,25 @@ pub(crate) struct Crew<'a, T> {
 
 impl Workers {
     pub fn new(most: usize, on_start: fn()) -> Self {
-        Workers { shared: Arc::default(), most, on_start, kind: ("vramp-files", 2 << 20) }
+        Workers {
+            board: Arc::default(),
+            most,
+            linger: Some(LINGER),
+            on_start,
+            kind: ("vramp-files", 2 << 20),
+        }
     }
 
-    /// Workers for the program's own code, with as much stack as its main thread has.
+    /// Workers for the program's own code, with as much stack as its main thread has. They stay, since it
+    /// may keep handles in each.
     pub fn for_program(most: usize) -> Self {
-        Workers { shared: Arc::default(), most, on_start: || {}, kind: ("vramp-worker", 8 << 20) }
+        Workers {
+            board: Arc::default(),
+            most,
+            linger: None,
+            on_start: || {},
+            kind: ("vramp-worker", 8 << 20),
+        }
     }
 
     /// Calls `lead` with a crew, and returns once all its jobs have ended.
@@ -61,9 +87,13 @@ impl Workers {
 
     /// Starts a job, which must not panic.
     pub fn post(&self, job: Job<'static>) {
-        let mut board = self.shared.0.lock();
-        if !self.shared.1.notify_one() && board.threads.len() < self.most {
-            board.threads.extend(self.spawn());
+        let mut board = self.board.lock();
+        if let Some(bell) = board.idle.pop() {
+            bell.notify_one();
+        } else if board.threads.len() < self.most {
+            board.started += 1;
+            let number = board.started;
+            board.threads.extend(self.spawn(number).map(|thread| (number, thread)));
         }
         if board.threads.is_empty() {
             drop(board);
@@ -72,16 +102,12 @@ impl Workers {
         board.jobs.push_back(job);
     }
 
-    fn spawn(&self) -> Option<JoinHandle<()>> {
-        let (shared, on_start) = (self.shared.clone(), self.on_start);
+    fn spawn(&self, number: u64) -> Option<JoinHandle<()>> {
+        let (board, linger, on_start) = (self.board.clone(), self.linger, self.on_start);
         let work = move || {
             _ = catch_unwind(on_start);
-            let mut board = shared.0.lock();
-            while !board.is_stopping {
-                match board.jobs.pop_front() {
-                    Some(job) => MutexGuard::unlocked(&mut board, job),
-                    None => shared.1.wait(&mut board),
-                }
+            if let Some(earlier) = serve(&board, number, linger) {
+                _ = earlier.join();
             }
         };
         crate::without_signals(|| Builder::new().name(self.kind.0.into()).stack_size(self.kind.1).spawn(work))
@@ -89,14 +115,39 @@ impl Workers {
     }
 }
 
+/// A worker's life. If it leaves for want of jobs, it gives the thread that it must join.
+fn serve(board: &Mutex<Board>, number: u64, linger: Option<Duration>) -> Option<JoinHandle<()>> {
+    let (mut board, bell) = (board.lock(), Arc::new(Condvar::new()));
+    while !board.is_stopping {
+        if let Some(job) = board.jobs.pop_front() {
+            MutexGuard::unlocked(&mut board, job);
+            continue;
+        }
+        board.idle.push(bell.clone());
+        match linger {
+            Some(limit) => _ = bell.wait_for(&mut board, limit),
+            None => bell.wait(&mut board),
+        }
+        // Whoever rings a bell takes it off the board, also if the wait has just timed out.
+        if let Some(place) = board.idle.iter().position(|other| Arc::ptr_eq(other, &bell)) {
+            board.idle.remove(place);
+            let own = board.threads.remove(&number);
+            return std::mem::replace(&mut board.gone, own);
+        }
+    }
+    None
+}
+
 impl Drop for Workers {
     fn drop(&mut self) {
-        let mut board = self.shared.0.lock();
+        let mut board = self.board.lock();
         board.is_stopping = true;
-        let threads = std::mem::take(&mut board.threads);
+        for bell in board.idle.drain(..) {
+            bell.notify_one();
+        }
+        let (threads, gone) = (std::mem::take(&mut board.threads), board.gone.take());
         drop(board);
-        self.shared.1.notify_all();
-        threads.into_iter().for_each(|thread| _ = thread.join());
+        threads.into_values().chain(gone).for_each(|thread| _ = thread.join());
     }
 }
 
@@ -132,5 +183,35 @@ impl<'a, T: Send + 'a> Crew<'a, T> {
 impl<T> Drop for Crew<'_, T> {
     fn drop(&mut self) {
         self.results.iter().take(self.running).for_each(drop);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::time::Instant;
+
+    use super::*;
+
+    /// Has all threads work at once, and then gives them one job at a time.
+    fn after_a_burst(workers: &Workers) -> impl Iterator<Item = usize> {
+        let all = Barrier::new(workers.most);
+        workers.with_crew(|crew| (0..workers.most).for_each(|_| crew.start(false, || Ok(all.wait()))));
+        let start = Instant::now();
+        std::iter::repeat_with(move || {
+            assert!(start.elapsed() < Duration::from_secs(120));
+            std::thread::sleep(Duration::from_millis(1));
+            assert_eq!(workers.run(|| 7), Some(7));
+            workers.board.lock().threads.len()
+        })
+    }
+
+    #[test]
+    fn a_surplus_leaves_while_jobs_go_on_and_comes_back_for_the_next_burst() {
+        let mut workers = Workers::new(8, || {});
+        workers.linger = Some(Duration::from_millis(50));
+        for _ in 0..2 {
+            assert!(after_a_burst(&workers).any(|threads| threads == 1));
+        }
     }
 }

@@ -10,6 +10,7 @@ use vramp_device::{Addr, Device};
 
 use super::check;
 use super::device::Lazy;
+use crate::files::Workers;
 use crate::tasks::{Access, DataId, Frame, Home, Member, Place, Task, Tasks};
 use crate::{Config, Mode, Operation, Queue, Runtime, Use};
 
@@ -240,4 +241,26 @@ fn threads_submit_to_a_dispatcher_that_queues_work() {
 #[test]
 fn threads_submit_to_a_dispatcher_that_has_workers() {
     check(|| tasks_whose(true));
+}
+
+/// In a check, a worker's time is up as soon as it is idle.
+#[test]
+fn no_job_is_lost_to_a_worker_that_leaves() {
+    check(|| {
+        let (workers, (done, results)) = (Workers::new(2, || {}), std::sync::mpsc::channel());
+        scope(|scope| {
+            for first in [0, 4] {
+                let (workers, done) = (&workers, done.clone());
+                scope.spawn(move || {
+                    for (job, done) in (first..first + 4).zip(std::iter::repeat(done)) {
+                        workers.post(Box::new(move || done.send(job).unwrap()));
+                        yield_now();
+                    }
+                });
+            }
+        });
+        let mut jobs = [(); 8].map(|()| super::threads::receive(&results).unwrap());
+        jobs.sort_unstable();
+        assert_eq!(jobs, [0, 1, 2, 3, 4, 5, 6, 7]);
+    });
 }

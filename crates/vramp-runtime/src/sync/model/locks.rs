@@ -1,8 +1,6 @@
 //! What the runtime uses of `parking_lot`. In a check, a lock of shuttle's comes before each real one.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::is_checking;
@@ -74,8 +72,6 @@ impl<T> DerefMut for MutexGuard<'_, T> {
 pub struct Condvar {
     model: shuttle::sync::Condvar,
     real: parking_lot::Condvar,
-    /// The threads of a check that wait, and have not been woken.
-    waiting: AtomicUsize,
 }
 
 pub struct Waited(bool);
@@ -94,7 +90,6 @@ impl Condvar {
     pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
         let Some(turn) = guard.turn.take() else { return self.real.wait(guard.real.as_mut().unwrap()) };
         guard.real = None;
-        self.waiting.fetch_add(1, Relaxed);
         guard.turn = Some(self.model.wait(turn).unwrap_or_else(|poison| poison.into_inner()));
         guard.real = Some(guard.mutex.real.lock());
     }
@@ -117,20 +112,7 @@ impl Condvar {
         Waited(false)
     }
 
-    pub fn notify_one(&self) -> bool {
-        if !is_checking() {
-            return self.real.notify_one();
-        }
-        self.model.notify_one();
-        self.waiting.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok()
-    }
-
-    pub fn notify_all(&self) {
-        if !is_checking() {
-            self.real.notify_all();
-            return;
-        }
-        self.model.notify_all();
-        self.waiting.store(0, Relaxed);
+    pub fn notify_one(&self) {
+        if is_checking() { self.model.notify_one() } else { _ = self.real.notify_one() }
     }
 }
