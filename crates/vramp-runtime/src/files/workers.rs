@@ -124,15 +124,18 @@ fn serve(board: &Mutex<Board>, number: u64, linger: Option<Duration>) -> Option<
             continue;
         }
         board.idle.push(bell.clone());
-        match linger {
+        // The last one stays, since a new thread cannot start while its caller is inside `dlopen`.
+        match linger.filter(|_| board.threads.len() > 1) {
             Some(limit) => _ = bell.wait_for(&mut board, limit),
             None => bell.wait(&mut board),
         }
         // Whoever rings a bell takes it off the board, also if the wait has just timed out.
         if let Some(place) = board.idle.iter().position(|other| Arc::ptr_eq(other, &bell)) {
             board.idle.remove(place);
-            let own = board.threads.remove(&number);
-            return std::mem::replace(&mut board.gone, own);
+            if board.threads.len() > 1 {
+                let own = board.threads.remove(&number);
+                return std::mem::replace(&mut board.gone, own);
+            }
         }
     }
     None
@@ -213,5 +216,14 @@ mod tests {
         for _ in 0..2 {
             assert!(after_a_burst(&workers).any(|threads| threads == 1));
         }
+    }
+
+    #[test]
+    fn the_last_one_stays() {
+        let mut workers = Workers::new(8, || {});
+        workers.linger = Some(Duration::ZERO);
+        assert!(after_a_burst(&workers).any(|threads| threads == 1));
+        std::thread::sleep(Duration::from_millis(50));
+        assert_eq!(workers.board.lock().threads.len(), 1);
     }
 }

@@ -243,7 +243,7 @@ fn threads_submit_to_a_dispatcher_that_has_workers() {
     check(|| tasks_whose(true));
 }
 
-/// In a check, a worker's time is up as soon as it is idle.
+/// In a check, a spare worker's time is up as soon as it is idle.
 #[test]
 fn no_job_is_lost_to_a_worker_that_leaves() {
     check(|| {
