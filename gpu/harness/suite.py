@@ -25,6 +25,8 @@ INPUTS = {
     "hip-include": "HIP's headers for NVIDIA cards",
     "traces": "the traces of record.py, which are otherwise recorded anew",
 }
+# inputs.sh makes these, each in a folder of its name.
+FETCHED = ("peers", "peer", "mpi4py-tests", "hip-include")
 SECONDS_TO_END = 20
 
 
@@ -40,8 +42,9 @@ class Step:
 
 def run_step(name: str, step: Step, args: argparse.Namespace, report: Report) -> None:
     given = {key: vars(args)[key.replace("-", "_")] for key in (*step.needs, *step.takes)}
-    if missing := [f"--{key}" for key in step.needs if given[key] is None]:
-        report.verdict(name, "", "it runs", f"it needs {' and '.join(missing)}", False)
+    if missing := [key for key in step.needs if given[key] is None]:
+        needs = [f"--{key} or gpu/inputs.sh" if key in FETCHED else f"--{key}" for key in missing]
+        report.verdict(name, "", "it runs", f"it needs {', and '.join(needs)}", False)
         return
     out = args.out / name
     shutil.rmtree(out, ignore_errors=True)
@@ -81,7 +84,11 @@ def run_suite(description: str | None, steps: dict[str, Step], output: str) -> i
     add_names(parser, "--only", steps)
     for key, meaning in INPUTS.items():
         if any(key in (*step.needs, *step.takes) for step in steps.values()):
-            add(f"--{key}", type=folder, metavar="DIR", help=meaning)
+            fetched = Path("target/inputs", key).resolve()
+            default = fetched if key in FETCHED and fetched.is_dir() else None
+            meaning += f" (target/inputs/{key})" if key in FETCHED else ""
+            add(f"--{key}", type=folder, default=default, metavar="DIR", help=meaning)
+    parser.set_defaults(examples=None, dir=None)
     args = parser.parse_args()
     beside = Path(shutil.which(args.vramp) or args.vramp).resolve().with_name("examples")
     args.examples = args.examples or (beside if beside.is_dir() else None)

@@ -1,0 +1,42 @@
+"""Which folders a suite gives its steps."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+GPU = Path(__file__).resolve().parents[1]
+
+SUITE = """
+import sys
+from harness.suite import Step, run_suite
+sys.exit(run_suite("", {"one": Step(sys.argv.pop(1), needs=["peers"])}, "suite.json"))
+"""
+STEP = """
+import json, pathlib, sys
+pathlib.Path(__file__).with_suffix(".json").write_text(json.dumps({"last": sys.argv[-1]}))
+"""
+
+
+def run(folder, *flags):
+    (folder / "step.py").write_text(STEP)
+    command = [sys.executable, "-c", SUITE, folder / "step.py", "--vramp", sys.executable, *flags]
+    return subprocess.run(
+        command, cwd=folder, env={"PYTHONPATH": str(GPU)}, capture_output=True, text=True, timeout=60
+    )
+
+
+def test_a_step_without_its_folder_is_a_miss(tmp_path):
+    done = run(tmp_path)
+    assert done.returncode == 1 and "it needs --peers or gpu/inputs.sh" in done.stdout
+    assert not (tmp_path / "step.json").exists()
+
+
+@pytest.mark.parametrize(("flags", "given"), [((), "target/inputs/peers"), (("--peers", "own"), "own")])
+def test_a_fetched_folder_is_the_default(tmp_path, flags, given):
+    for name in ("target/inputs/peers", "own"):
+        (tmp_path / name).mkdir(parents=True)
+    assert run(tmp_path, *flags).returncode == 0
+    assert json.loads((tmp_path / "step.json").read_text()) == {"last": f"--peers={tmp_path / given}"}
