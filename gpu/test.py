@@ -8,6 +8,7 @@ STEPS = {
     "conformance": Step("conformance.py", needs=["hip-include"]),
     "digests": Step("acceptance.py", "--only verify,corrupt"),
     "compat": Step("compat.py"),
+    "seeds": Step("seeds.py"),
     "disk": Step("disk.py", "--only train,kill", ["dir"]),
     "library": Step("library.py", "--only torch,cupy,jax,budget,gds,c,lazy,tasks", ["dir"]),
     "tasks": Step("tasks.py", "--only million,temporaries,programs", ["examples"]),

@@ -141,10 +141,12 @@ class Report:
         for row in rows:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
         judged = [verdict.met for verdict in verdicts if verdict.met is not None]
-        met = sum(judged)
         cut = "" if complete else ", but the checks were cut short"
-        self._add(f"{met} of {len(judged)} targets met{cut}; details are in {self._file}")
-        return complete and met == len(judged) > 0
+        self._add(f"{self.tally(judged)}{cut}; details are in {self._file}")
+        return complete and sum(judged) == len(judged) > 0
+
+    def tally(self, judged: Sequence[bool]) -> str:
+        return f"{sum(judged)} of {len(judged)} targets met"
 
     def _add(self, text: str) -> None:
         with self._lock:

@@ -40,6 +40,17 @@ class Step:
     takes: Sequence[str] = ()
 
 
+class SuiteReport(Report):
+    """Its table repeats the steps' misses and not their other verdicts, so it counts steps."""
+
+    def __init__(self, file: Path, steps: int) -> None:
+        super().__init__(file)
+        self._steps = steps
+
+    def tally(self, judged: Sequence[bool]) -> str:
+        return f"{sum(judged)} of {self._steps} steps met every target"
+
+
 def run_step(name: str, step: Step, args: argparse.Namespace, report: Report) -> None:
     given = {key: vars(args)[key.replace("-", "_")] for key in (*step.needs, *step.takes)}
     if missing := [key for key in step.needs if given[key] is None]:
@@ -98,4 +109,4 @@ def run_suite(description: str | None, steps: dict[str, Step], output: str) -> i
         for name in args.only:
             run_step(name, steps[name], args, report)
 
-    return run_script(measure, args, Report(args.out / output), "the suite")
+    return run_script(measure, args, SuiteReport(args.out / output, len(args.only)), "the suite")

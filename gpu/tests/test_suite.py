@@ -1,4 +1,4 @@
-"""Which folders a suite gives its steps."""
+"""Which folders a suite gives its steps, and how it counts them."""
 
 import json
 import subprocess
@@ -20,8 +20,8 @@ pathlib.Path(__file__).with_suffix(".json").write_text(json.dumps({"last": sys.a
 """
 
 
-def run(folder, *flags):
-    (folder / "step.py").write_text(STEP)
+def run(folder, *flags, step=STEP):
+    (folder / "step.py").write_text(step)
     command = [sys.executable, "-c", SUITE, folder / "step.py", "--vramp", sys.executable, *flags]
     return subprocess.run(
         command, cwd=folder, env={"PYTHONPATH": str(GPU)}, capture_output=True, text=True, timeout=60
@@ -40,3 +40,15 @@ def test_a_fetched_folder_is_the_default(tmp_path, flags, given):
         (tmp_path / name).mkdir(parents=True)
     assert run(tmp_path, *flags).returncode == 0
     assert json.loads((tmp_path / "step.json").read_text()) == {"last": f"--peers={tmp_path / given}"}
+
+
+def test_the_last_line_counts_steps_and_not_their_misses(tmp_path):
+    miss = {"check": "time", "subject": "job", "target": "fast", "figure": "slow", "met": False}
+    step = f"""
+import json, pathlib, sys
+pathlib.Path(__file__).with_suffix(".json").write_text(json.dumps({{"verdicts": [{miss!r}] * 3}}))
+sys.exit(1)
+"""
+    done = run(tmp_path, "--peers", ".", step=step)
+    assert done.returncode == 1 and done.stdout.count("fast: slow") == 3
+    assert "0 of 1 steps met every target;" in done.stdout.splitlines()[-1]
