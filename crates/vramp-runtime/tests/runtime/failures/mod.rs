@@ -19,6 +19,7 @@ use vramp_runtime::{Config, Error, Result};
 use crate::rig::{FOREVER, Rig, config, device, eventually};
 use crate::spy::{Fault, Site, Spy};
 
+const MOST_ROUNDS: u64 = 8;
 const DISK_FAULTS: [(Call, faults::Fault); 6] = [
     (Call::Read, faults::Fault::Io),
     (Call::Read, faults::Fault::Short),
@@ -134,10 +135,25 @@ fn run(scenario: fn(&Trial) -> Option<()>, case: Case) -> Trial {
     })
 }
 
-/// Fails the calls of a scenario, which must include those that are `expected`.
+/// Fails the calls of a scenario, which must include those that are `expected`. Timing decides how often a run
+/// comes to a place, so a round can miss one, and another round follows.
 fn sweep(scenario: fn(&Trial) -> Option<()>, expected: &[&str]) {
+    let mut missing = expected.to_vec();
+    for seed in 1..=MOST_ROUNDS {
+        let struck = round(scenario, seed);
+        println!("{} faults struck", struck.len());
+        missing.retain(|call| !struck.contains(call));
+        if missing.is_empty() {
+            return;
+        }
+    }
+    panic!("{missing:?} never failed");
+}
+
+/// Gives the call of each fault that struck.
+fn round(scenario: fn(&Trial) -> Option<()>, seed: u64) -> Vec<&'static str> {
     let is_whole = std::env::var("VRAMP_TEST_SWEEP").is_ok_and(|extent| extent == "all");
-    let (mut rng, mut cases) = (fastrand::Rng::with_seed(1), Vec::new());
+    let (mut rng, mut cases) = (fastrand::Rng::with_seed(seed), Vec::new());
     for (site, count) in run(scenario, Case::Census).device.census() {
         for lasts in [false, true] {
             let turn = if rng.bool() { 0 } else { rng.u64(..count) };
@@ -168,6 +184,5 @@ fn sweep(scenario: fn(&Trial) -> Option<()>, expected: &[&str]) {
     };
     // A case mostly waits for its threads.
     std::thread::scope(|threads| (0..6).for_each(|_| _ = threads.spawn(take_cases)));
-    println!("{} faults struck", struck.lock().len());
-    expected.iter().for_each(|call| assert!(struck.lock().contains(call), "{call} never failed"));
+    struck.into_inner()
 }
