@@ -11,6 +11,8 @@ from harness.script import run_script
 
 SCRIPT = FOLDER.parent / "scripts/random_program.sh"
 POLICIES = ("predict", "lru")
+SECONDS_PER_SEED = 2
+"""It comes on top of `--timeout`."""
 
 
 def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> None:
@@ -18,19 +20,18 @@ def measure(args: argparse.Namespace, launcher: Launcher, report: Report) -> Non
     runs = {
         policy: launcher.child(
             [str(SCRIPT), args.vramp, str(index * args.seeds), str(args.seeds), "--policy", policy],
-            {"JOBS": str(args.at_once)},
+            {"JOBS": str(args.at_once), "TMPDIR": str(launcher.scratch)},
         )
         for index, policy in enumerate(POLICIES)
     }
     for policy, run in runs.items():
         with report.attempt("seeds", policy):
-            said = run.output(args.timeout)
+            said = run.output(args.timeout + args.seeds * SECONDS_PER_SEED)
             report.verdict("seeds", policy, "every byte is right", said, " seeds passed: " in said)
 
 
 def main() -> int:
     parser = common_parser(__doc__, "seeds.json")
-    parser.set_defaults(timeout=300)
     add = parser.add_argument
     add("--seeds", type=positive, default=150, metavar="N", help="for each policy (%(default)s)")
     add("--at-once", type=positive, default=3, metavar="N", help="processes for each policy (%(default)s)")

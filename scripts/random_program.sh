@@ -8,8 +8,11 @@
 # 2 MiB on a GPU, and 64 KiB on the stand-in, which makes the same moves with fewer bytes.
 set -euo pipefail
 
-if (($# < 3)) || [[ ! $2$3${JOBS:-} =~ ^[0-9]+$ ]] || (($3 < 1 || ${JOBS:-1} < 1)); then
+# The shell's arithmetic would wrap a longer number, and take one with a leading zero as octal.
+whole='[1-9][0-9]{0,8}'
+if (($# < 3)) || [[ ! "$2 $3 ${JOBS:-1}" =~ ^(0|$whole)\ $whole\ $whole$ ]]; then
     echo "usage: [STANDIN=LIBRARY] [JOBS=N] [PAGE=BYTES] $0 VRAMP FIRST_SEED COUNT [FLAGS]..." >&2
+    echo "FIRST_SEED is from 0, and COUNT and JOBS from 1, to 999999999" >&2
     exit 2
 fi
 vramp=$1 first=$2 count=$3 jobs=$((${JOBS:-1} < $3 ? ${JOBS:-1} : $3))

@@ -1,6 +1,7 @@
 """The parts of the command line that the scripts share."""
 
 import argparse
+import os
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -25,11 +26,19 @@ def folder(text: str) -> Path:
     return Path(text).resolve()
 
 
+def output_folder(text: str) -> Path:
+    """Only checks it, since the report makes it."""
+    there = next(path for path in (Path(text), *Path(text).absolute().parents) if os.path.lexists(path))
+    if not there.is_dir() or not os.access(there, os.W_OK):
+        raise argparse.ArgumentTypeError(f"{there} is not a folder that you can write; choose another")
+    return Path(text)
+
+
 def common_parser(description: str | None, output: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("--vramp", required=True, type=program, metavar="PATH", help="the vramp command")
-    add("--out", type=Path, default="target/gpu", metavar="DIR", help=f"for {output} (%(default)s)")
+    add("--out", type=output_folder, default="target/gpu", metavar="DIR", help=f"for {output} (%(default)s)")
     add("--timeout", type=positive, default=90, metavar="SECONDS", help="for each wait (%(default)s)")
     return parser
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from . import FOLDER
 from .launcher import Launcher
-from .options import add_names, folder, positive, program
+from .options import add_names, folder, output_folder, positive, program
 from .report import Report
 from .script import run_script
 
@@ -90,7 +90,9 @@ def run_suite(description: str | None, steps: dict[str, Step], output: str) -> i
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("--vramp", type=program, default="target/release/vramp", metavar="PATH", help="(%(default)s)")
-    add("--out", type=Path, default="target/gpu", metavar="DIR", help="for the results (%(default)s)")
+    add(
+        "--out", type=output_folder, default="target/gpu", metavar="DIR", help="for the results (%(default)s)"
+    )
     add("--limit", type=positive, default=1200, metavar="SECONDS", help="for each step (%(default)s)")
     add_names(parser, "--only", steps)
     for key, meaning in INPUTS.items():

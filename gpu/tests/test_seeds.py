@@ -21,3 +21,9 @@ def test_each_policy_gets_the_verdict_of_its_run(tmp_path, driver, met):
     verdicts = json.loads((tmp_path / "seeds.json").read_text())["verdicts"]
     assert {verdict["subject"]: verdict["met"] for verdict in verdicts} == {"predict": met, "lru": met}
     assert done.returncode == (not met)
+
+
+@pytest.mark.parametrize("count", [str(2**64 + 8), "010", "0"])
+def test_a_count_that_the_shell_would_misread_is_refused(count):
+    done = subprocess.run([ROOT / "scripts/random_program.sh", "true", "0", count], timeout=60)
+    assert done.returncode == 2

@@ -52,3 +52,9 @@ sys.exit(1)
     done = run(tmp_path, "--peers", ".", step=step)
     assert done.returncode == 1 and done.stdout.count("fast: slow") == 3
     assert "0 of 1 steps met every target;" in done.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize("out", ["step.py", "step.py/below"])
+def test_a_file_in_place_of_the_folder_for_results_is_refused(tmp_path, out):
+    done = run(tmp_path, "--out", out)
+    assert done.returncode == 2 and "step.py is not a folder that you can write" in done.stderr
