@@ -1,21 +1,16 @@
 """The random program's step, on the stand-in driver."""
 
 import json
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
-TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+from debug_build import ROOT, TARGET, environment
 
 
 @pytest.mark.parametrize(("driver", "met"), [("libcuda_standin.so", True), ("missing.so", False)])
 def test_each_policy_gets_the_verdict_of_its_run(tmp_path, driver, met):
-    env = {name: value for name, value in os.environ.items() if not name.startswith("VRAMP_")}
-    env |= {"STANDIN": str(TARGET / "debug" / driver), "XDG_CACHE_HOME": str(TARGET / "tmp/cache")}
+    env = environment(STANDIN=str(TARGET / "debug" / driver))
     command = [sys.executable, ROOT / "gpu/seeds.py", "--vramp", TARGET / "debug/vramp", "--out", tmp_path]
     done = subprocess.run([*command, "--seeds", "8", "--at-once", "1"], env=env, timeout=600)
     verdicts = json.loads((tmp_path / "seeds.json").read_text())["verdicts"]

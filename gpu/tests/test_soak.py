@@ -4,12 +4,10 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from debug_build import ROOT, TARGET, environment
 
-ROOT = Path(__file__).resolve().parents[2]
-TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 MPI = ROOT / ".venv/mpi/openmpi5"
 
 pytestmark = pytest.mark.skipif(not (MPI / "installed").exists(), reason="see scripts/install_mpi.sh")
@@ -17,9 +15,7 @@ pytestmark = pytest.mark.skipif(not (MPI / "installed").exists(), reason="see sc
 
 def soak(out, *flags):
     """Gives the first word of each target that was missed."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("VRAMP_")}
-    env |= {"PATH": f"{MPI}/bin:{env['PATH']}", "XDG_CACHE_HOME": str(TARGET / "tmp/cache")}
-    env |= {"OMPI_MCA_btl": "self,vader"}
+    env = environment(PATH=f"{MPI}/bin:{os.environ['PATH']}", OMPI_MCA_btl="self,vader")
     command = [sys.executable, ROOT / "gpu/soak.py", "--vramp", TARGET / "debug/vramp", "--seconds", "3"]
     command += ["--standin", TARGET / "debug/libcuda_standin.so", "--out", out, "--dir", out, *flags]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
