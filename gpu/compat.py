@@ -33,12 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rows", type=row_names, default="*", metavar="A,B", help="names, or patterns such as 'jax_*'")
     add("--at-once", type=positive, default=13, metavar="N", help="plain runs at a time (%(default)s)")
     add("--deadline", type=positive, default=400, metavar="SECONDS", help="for everything (%(default)s)")
-    args = parser.parse_args()
-    try:
-        args.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        parser.error(f"--out: cannot make {args.out}: {error.strerror}")
-    return args
+    return parser.parse_args()
 
 
 def conclude(args: argparse.Namespace, attempts: Sequence[Attempt], seconds: float) -> bool:

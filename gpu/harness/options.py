@@ -27,10 +27,14 @@ def folder(text: str) -> Path:
 
 
 def output_folder(text: str) -> Path:
-    """Only checks it, since the report makes it."""
+    """Makes the folder, if it is missing."""
     there = next(path for path in (Path(text), *Path(text).absolute().parents) if os.path.lexists(path))
     if not there.is_dir() or not os.access(there, os.W_OK):
         raise argparse.ArgumentTypeError(f"{there} is not a folder that you can write; choose another")
+    try:
+        Path(text).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot make {text}: {error.strerror}") from None
     return Path(text)
 
 

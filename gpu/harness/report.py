@@ -71,7 +71,6 @@ class Report:
         self._complete = False
         self._lock = threading.Lock()
         self.machine: dict[str, Any] = {}
-        file.parent.mkdir(parents=True, exist_ok=True)
         self._add("started")
 
     def earlier(self, label: str) -> Outcome | None:
