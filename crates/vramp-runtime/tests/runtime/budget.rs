@@ -16,6 +16,8 @@ fn a_lower_budget_pages_out_and_can_be_raised_again() {
     rig.check(&mut arrays);
     let stats = rig.runtime.stats();
     assert_eq!((stats.budget_bytes, stats.held_bytes), (16 * PAGE, 16 * PAGE));
+    // A background move that is under way as the budget rises can leave a spare frame.
+    rig.runtime.stop_background();
     rig.runtime.set_budget(32 * PAGE).unwrap();
     rig.check(&mut arrays);
     assert_eq!(rig.runtime.stats().held_bytes, 24 * PAGE);
